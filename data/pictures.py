@@ -1,0 +1,138 @@
+"""Folders of pictures of any size and mode, cut into crops or resized."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydantic import Field
+
+from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, digest, report_files
+from utils.config import Positive
+from utils.console import progress
+from utils.errors import UserError
+from utils.files import visible_files
+from utils.space import Space
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pgm", ".ppm"}
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A picture, or the part of a large one that is kept in memory."""
+
+    pixels: Values
+    name: str
+    label: str
+
+
+class Crops(Examples):
+    def __init__(self, crops: list[tuple[Patch, int, int]], size: int, classes: list[str]) -> None:
+        self._crops, self._size = crops, size
+        numbers = {name: number for number, name in enumerate(classes)}
+        self.labels = np.array([numbers[patch.label] for patch, _, _ in crops], np.int64)
+
+    def __len__(self) -> int:
+        return len(self._crops)
+
+    def read(self, index: int, rng: np.random.Generator | None = None) -> Values:
+        (patch, top, left), size = self._crops[index], self._size
+        if rng is not None:
+            top, left = (int(rng.integers(max(0, n - size) + 1)) for n in patch.pixels.shape[:2])
+        return patch.pixels[top : top + size, left : left + size]
+
+    def fingerprint(self) -> str:
+        return digest(self.read(index) for index in range(len(self)))
+
+
+def open_picture(path: Path, channels: int) -> tuple[Image.Image, str]:
+    """The picture upright in 8-bit grey or RGB, and the mode that it had."""
+    with Image.open(path) as file:
+        picture = ImageOps.exif_transpose(file)
+    mode = picture.mode
+    if mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
+        picture = Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
+    elif picture.has_transparency_data:
+        picture = picture.convert("RGBA")
+    return picture.convert("RGB" if channels == 3 else "L"), mode
+
+
+class PicturesConfig(SourceConfig):
+    size: Annotated[Positive, Field(le=1024)] = 32
+    fit: Literal["crop", "resize"] = "resize"
+    colour: bool = True
+    memory_mb: Positive = 1024  # Beyond this, only evenly spread parts of each picture are kept.
+    group: re.Pattern[str] | None = None  # Names with the same match stay in one split.
+
+    def _patches(self, picture: Image.Image, quota: int) -> list[Values]:
+        if self.fit == "resize":
+            picture = ImageOps.fit(picture, (self.size, self.size), Image.Resampling.LANCZOS)
+        pixels = np.asarray(picture).reshape(picture.height, picture.width, -1)
+        side = 2 * self.size
+        if pixels.nbytes <= quota or min(picture.size) < side:
+            return [pixels]
+        corners = _grid(pixels, side)
+        kept = max(1, quota // (side * side * pixels.shape[2]))
+        chosen = {corners[(2 * i + 1) * len(corners) // (2 * kept)] for i in range(kept)}
+        return [pixels[y : y + side, x : x + side].copy() for y, x in sorted(chosen)]
+
+    def _read(self) -> list[Patch]:
+        files = [
+            (file, file.relative_to(root if root.is_dir() else root.parent))
+            for root in self.roots()
+            for file in (visible_files(root) if root.is_dir() else [root])
+            if file.suffix.lower() in SUFFIXES
+        ]
+        patches = []
+        skipped: dict[str, list[str]] = defaultdict(list)
+        converted: dict[str, list[str]] = defaultdict(list)
+        with progress(len(files), "reading", "picture") as bar:
+            for file, relative in files:
+                name = relative.as_posix()
+                bar.update()
+                try:
+                    picture, mode = open_picture(file, 3 if self.colour else 1)
+                except Exception:  # Pillow's decoders raise all kinds.
+                    skipped["unreadable"].append(name)
+                    continue
+                if mode != picture.mode:
+                    converted[f"mode {mode} to {picture.mode}"].append(name)
+                if self.fit == "resize" and picture.size != (self.size, self.size):
+                    converted[f"resized to {self.size}x{self.size}"].append(name)
+                folders = [part for part in relative.parts[:-1] if part not in SPLITS]
+                kept = self._patches(picture, (self.memory_mb << 20) // len(files))
+                patches += [Patch(pixels, name, "".join(folders[:1])) for pixels in kept]
+        report_files("Skipped", skipped)
+        report_files("Converted", converted)
+        if not patches:
+            raise UserError(f"{self.root[0]} holds no readable pictures. Check data.root.")
+        return patches
+
+    def _group_of(self, name: str) -> str:
+        match = self.group.search(name) if self.group else None
+        return match[0] if match else name
+
+    def load(self) -> Dataset:
+        crops: dict[str, list[tuple[Patch, int, int]]] = {split: [] for split in SPLITS}
+        rest = []
+        for patch in self._read():
+            folder = patch.name.partition("/")[0]
+            cut = [(patch, y, x) for y, x in _grid(patch.pixels, self.size)]
+            (crops[folder] if folder in SPLITS[1:] else rest).extend(cut)
+        groups = [self._group_of(patch.name) for patch, _, _ in rest]
+        if len(set(groups)) < 3:  # Too few pictures to spare whole ones.
+            groups = [str(number) for number in range(len(rest))]
+        splits = self.hold_out(groups, [split for split in SPLITS if not crops[split]])
+        for crop, split in zip(rest, splits, strict=True):
+            crops[split].append(crop)
+        classes = sorted({patch.label for split in crops.values() for patch, _, _ in split})
+        space = Space("image", (self.size, self.size, 3 if self.colour else 1), 256)
+        return Dataset(space, {s: Crops(crops[s], self.size, classes) for s in SPLITS}, classes)
+
+
+def _grid(pixels: Values, side: int) -> list[tuple[int, int]]:
+    rows, columns = (range(0, max(0, n - side) + 1, side) for n in pixels.shape[:2])
+    return [(y, x) for y in rows for x in columns]

@@ -1,0 +1,15 @@
+"""The data sources, by the name that `data.source` gives them."""
+
+from data.arrays import ArraysConfig, DemoDigitsConfig
+from data.examples import SourceConfig
+from data.pictures import PicturesConfig
+from data.recordings import RecordingsConfig
+from data.speech_commands import SpeechCommandsConfig
+
+SOURCES: dict[str, type[SourceConfig]] = {
+    "arrays": ArraysConfig,
+    "demo_digits": DemoDigitsConfig,
+    "pictures": PicturesConfig,
+    "recordings": RecordingsConfig,
+    "speech_commands": SpeechCommandsConfig,
+}

@@ -1,0 +1,129 @@
+"""The one walk through stages and blocks.
+
+Sampling, inpainting, exact likelihood, encoding and decoding differ only in their chooser,
+so an encoder and its decoder cannot drift apart.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.ardm.distributions import Distribution
+from models.ardm.model import Ardm
+from models.ardm.policy import Policy
+
+
+@dataclass
+class Block:
+    """One value of each unit of a block, waiting for its digit."""
+
+    distribution: Distribution  # (B, n)
+    units: Tensor  # (B, n), by increasing rank
+    stage: Tensor  # (B,)
+    member: int  # Which of each unit's values.
+
+    def of(self, x: Tensor) -> Tensor:
+        """This block's entries of a (B, N, unit size) array."""
+        return x[..., self.member].gather(1, self.units)
+
+
+Chooser = Callable[[Block], Tensor]  # Returns the digits, (B, n).
+Observer = Callable[[Tensor, Tensor, int], None]  # (values, known, stage) after each block.
+
+
+@torch.no_grad()
+def traverse(
+    model: Ardm,
+    ranks: Tensor,  # (B, stages, N)
+    policy: Policy,
+    choose: Chooser,
+    *,
+    given: Tensor | None = None,
+    confident_first: bool = False,
+    observe: Observer | None = None,
+) -> Tensor:  # (B, N, unit size)
+    """Generate every unit from the policy's first start on.
+
+    Units of lower rank keep their values in `given`, which is zero elsewhere. With
+    `confident_first`, each block takes the hidden units that the model is surest of.
+    """
+    process, device = model.process, model.device
+    shape = (len(ranks), process.units, model.unit_size)
+    x = torch.zeros(shape, dtype=torch.int64) if given is None else given.clone()
+    x = x.to(device)
+    for number, starts in enumerate(policy):
+        stage = torch.full(shape[:1], number, device=device)
+        order = ranks[:, number].to(device).argsort(dim=1)
+        known = torch.zeros(shape[:2], dtype=torch.bool, device=device)
+        known.scatter_(1, order[:, : starts[0]], True)
+        for start, end in pairwise([*starts, process.units]):
+            units = order[:, start:] if confident_first else order[:, start:end]
+            outputs = model(x, known, stage, torch.full_like(stage, start), units)
+            values = x.take_along_dim(units[..., None], dim=1)
+            if confident_first:
+                sureness = model.head.distribution(outputs, values, stage, 0).confidence()
+                surest = sureness.argsort(dim=1, descending=True, stable=True)
+                order[:, start:] = units.gather(1, surest)
+                units, taken = order[:, start:end], surest[:, : end - start, None]
+                outputs, values = outputs.take_along_dim(taken, 1), values.take_along_dim(taken, 1)
+            for member in range(model.unit_size):
+                distribution = model.head.distribution(outputs, values, stage, member)
+                digits = choose(Block(distribution, units, stage, member)).to(device)
+                values[..., member] += digits * process.place(stage)[..., 0]
+            x.scatter_(1, units[..., None].expand_as(values), values)
+            known.scatter_(1, units, True)
+            if observe:
+                observe(x, known, number)
+    return x
+
+
+class Sampler:
+    """Each example has its own generator, so the batch size does not change what it draws."""
+
+    def __init__(self, generators: Sequence[np.random.Generator], temperature: float = 1.0) -> None:
+        self._generators, self._temperature = generators, temperature
+
+    def __call__(self, block: Block) -> Tensor:
+        uniform = np.stack([rng.random((block.units.shape[1], 2)) for rng in self._generators])
+        return block.distribution.sample(torch.from_numpy(uniform), self._temperature)
+
+
+class Scorer:
+    """Writes in the true values, and sums their cost in `bits`. Padding costs nothing."""
+
+    def __init__(self, model: Ardm, x: Tensor, real: Tensor | None = None) -> None:
+        self._process, self._x = model.process, x.to(model.device)
+        self._real = torch.ones_like(self._x, dtype=torch.bool) if real is None else real
+        self._real = self._real.to(model.device)
+        self.bits = torch.zeros(len(x), dtype=torch.float64)
+
+    def __call__(self, block: Block) -> Tensor:
+        digits = self._process.digit(block.of(self._x)[..., None], block.stage)[..., 0]
+        nats = -block.distribution.log_prob(digits).masked_fill(~block.of(self._real), 0.0)
+        self.bits += nats.cpu().double().sum(dim=1) / math.log(2)
+        return digits
+
+
+def exact_bits(
+    model: Ardm, x: Tensor, ranks: Tensor, policy: Policy, real: Tensor | None = None
+) -> Tensor:
+    """Each example's negative log-likelihood under this order and policy: (B,) bits."""
+    scorer = Scorer(model, x, real)
+    traverse(model, ranks, policy, scorer)
+    return scorer.bits
+
+
+def draw_ranks(model: Ardm, rng: np.random.Generator, first: Tensor | None = None) -> Tensor:
+    """An order for each stage, (stages, N), in which the units flagged in `first` lead."""
+    units = model.process.units
+    keys = [
+        np.arange(units) if model.fixed_order else rng.permutation(units)
+        for _ in range(model.process.stages)
+    ]
+    ranks = torch.from_numpy(np.stack(keys))
+    return ranks if first is None else (ranks - units * first.long()).argsort(1).argsort(1)

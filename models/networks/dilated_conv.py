@@ -1,0 +1,65 @@
+"""The audio network: gated dilated convolutions that look both ways, after DiffWave."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.networks.layers import InputLayer, TimeEmbedding, select, zeroed
+from models.networks.settings import DilatedConvConfig, Ports
+
+
+def _kaiming(layer: nn.Linear) -> nn.Linear:
+    nn.init.kaiming_normal_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class GatedBlock(nn.Module):
+    """Works on (B, length, width). As matrix products, dilations are quick in any precision."""
+
+    def __init__(self, width: int, dilation: int, last: bool) -> None:
+        super().__init__()
+        self._dilation = dilation
+        self.time = nn.Linear(4 * width, width)
+        self.gates = _kaiming(nn.Linear(3 * width, 2 * width))
+        self.skip = _kaiming(nn.Linear(width, width))
+        # Nothing reads the last block's residual, and DDP refuses unused parameters.
+        self.residual = None if last else _kaiming(nn.Linear(width, width))
+
+    def forward(self, h: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        reach, length = self._dilation, h.shape[1]
+        padded = F.pad(h + self.time(time)[:, None], (0, 0, reach, reach))
+        taps = torch.cat([padded[:, k * reach : k * reach + length] for k in range(3)], dim=-1)
+        signal, gate = self.gates(taps).chunk(2, dim=-1)
+        gated = signal.tanh() * gate.sigmoid()
+        if self.residual:
+            h = (h + self.residual(gated)) / math.sqrt(2)
+        return h, gated
+
+
+class DilatedConv(nn.Module):
+    def __init__(self, config: DilatedConvConfig, ports: Ports) -> None:
+        super().__init__()
+        ports.require_axes(1, "dilated_conv")
+        width, count = config.width, config.blocks
+        self.input = InputLayer(ports, width)
+        self.time = TimeEmbedding(width)
+        self.blocks = nn.ModuleList(
+            GatedBlock(width, 2 ** (i % config.dilation_cycle), last=i == count - 1)
+            for i in range(count)
+        )
+        self.hidden = _kaiming(nn.Linear(width, width))
+        self.output = zeroed(nn.Linear(width, ports.outputs))
+
+    def forward(self, x: Tensor, mask: Tensor, time: Tensor, at: Tensor | None) -> Tensor:
+        h, time = self.input(x, mask).mT.relu(), self.time(time)
+        skips = h.new_zeros(())
+        for block in self.blocks:
+            h, gated = block(h, time)
+            skips = skips + block.get_submodule("skip")(select(gated, at))
+        hidden = self.hidden(skips / math.sqrt(len(self.blocks))).relu()
+        with torch.autocast(x.device.type, enabled=False):  # A 16-bit mean needs float32.
+            outputs: Tensor = self.output(hidden.to(mask.dtype))
+        return outputs

@@ -1,0 +1,32 @@
+"""The config of the ARDM task."""
+
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from data.examples import SourceConfig
+from data.sources import SOURCES
+from losses.ardm import LossConfig
+from models.ardm.settings import ModelConfig
+from utils.config import Positive, Section, one_of
+from utils.training.settings import RunConfig
+
+DEFAULT_BUDGET = 50
+
+
+class EvaluationConfig(Section):
+    passes: Positive = 4  # Draws of order and step for each example.
+    samples: Positive = 16
+
+
+class ArdmConfig(RunConfig):
+    data: Annotated[SourceConfig, one_of(SOURCES, "source")]
+    model: ModelConfig
+    loss: LossConfig = LossConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+
+    @model_validator(mode="after")
+    def _order_suits_loss(self) -> Self:
+        if self.loss.name == "masked_diffusion" and self.model.order != "random":
+            raise ValueError("Masked diffusion hides units at random. Set model.order=random.")
+        return self

@@ -1,0 +1,48 @@
+"""A training job from a checked config: what `train.py` runs."""
+
+from contextlib import closing
+from pathlib import Path
+
+from models.pretrained.catalogue import resolve_weights
+from tasks.registry import build_task
+from utils.console import counted, say
+from utils.training.devices import choose_device
+from utils.training.distributed import join_world
+from utils.training.loop import Trainer
+from utils.training.settings import RunConfig
+
+
+def _announce(trainer: Trainer, workdir: Path) -> None:
+    settings, task = trainer.config.train, trainer.task
+    precision = "bfloat16" if trainer.updater.bfloat16 else "float32"
+    parameters = sum(parameter.numel() for parameter in task.model.parameters())
+    say(f"Device: {trainer.device}, {precision}, {counted(trainer.world.size, 'process')}.")
+    say(
+        f"Batches: {counted(trainer.total_steps, 'step')} of {settings.batch_size}, in "
+        f"micro-batches of {trainer.updater.micro_batch_size}, from "
+        f"{counted(task.count('train'), 'example')}."
+    )
+    say(f"Model: {parameters:,} parameters. Run folder: {workdir}")
+    if trainer.device.type == "cpu" and settings.cpu_alternative:
+        say(f"This recipe needs GPUs. On a CPU, train {settings.cpu_alternative} instead.")
+
+
+def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
+    """Train to the end or to a signal. Returns the exit status."""
+    device = choose_device(config.device)
+    start = config.train.init_checkpoint
+    with join_world(device) as world:
+        world.on_first(config.data.fetch)
+        with closing(Trainer(build_task(config), config, device, world)) as trainer:
+            trainer.reset(workdir, resolve_weights(start) if start else None, allow_changes)
+            if world.is_first:
+                _announce(trainer, workdir)
+            stopped_by = trainer.run()
+        step = trainer.state.step
+        if world.is_first and stopped_by:
+            print(f"Stopped at step {step}. Run the same command to resume.")
+        elif world.is_first:
+            results = trainer.state.progress.evaluation
+            figures = "".join(f", {name} {value:.4f}" for name, value in results.items())
+            print(f"Finished {workdir} at step {step}{figures}")
+    return 0

@@ -1,0 +1,65 @@
+"""Files that appear whole or not at all, and folders walked the same way everywhere."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL_SUFFIX = ".ardm-partial"
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Write under a temporary name, and rename once the bytes are on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A digest stands for the name, which may already be as long as names can be.
+    digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]
+    partial = path.with_name(f".{digest}-{os.getpid()}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete what killed writers left below `folder`, sparing the files of live ones."""
+    import psutil
+
+    for partial in folder.rglob(f".*-*{PARTIAL_SUFFIX}"):
+        writer = partial.name.removesuffix(PARTIAL_SUFFIX).rpartition("-")[2]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            partial.unlink(missing_ok=True)
+
+
+def visible_files(root: Path) -> list[Path]:
+    """Every file below `root` in sorted order, less hidden ones such as `._x.png`."""
+    found: list[Path] = []
+    visited: set[Path] = set()
+    for name, folders, files in os.walk(root, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in visited:  # A link has led back to a folder already read.
+            folders.clear()
+            continue
+        visited.add(folder.resolve())
+        folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "__MACOSX")
+        found += [folder / file for file in files if not file.startswith(".")]
+    return sorted(found, key=lambda file: file.parts)

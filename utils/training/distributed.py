@@ -1,0 +1,88 @@
+"""The processes of one `torchrun` job, or the lone process of a plain run."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from utils.errors import ArdmError
+
+T = TypeVar("T")
+
+# The first process may draw samples or save for hours while the others wait. A peer that
+# dies closes its sockets, which ends the wait at once.
+_PATIENCE = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+    local_size: int = 1
+    side_group: Any = None  # Carries Python objects over gloo, whatever carries gradients.
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> range:
+        """This process's part of `count` items. Parts differ in length by at most one."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, in order of rank."""
+        if self.size == 1:
+            return [value]
+        values = [value] * self.size
+        dist.all_gather_object(values, value, group=self.side_group)
+        return values
+
+    def on_first(self, work: Callable[[], T]) -> T:
+        """Do `work` in the first process; all get its result, or its expected failure."""
+        if self.size == 1:
+            return work()
+        message: list[Any] = [None, None]
+        if self.is_first:
+            try:
+                message[0] = work()
+            except (ArdmError, OSError) as error:
+                message[1] = error
+        dist.broadcast_object_list(message, src=0, group=self.side_group)
+        if message[1] is not None:
+            raise message[1]
+        result: T = message[0]
+        return result
+
+    def copy_from_first(self, tensors: list[torch.Tensor]) -> None:
+        if self.size > 1:
+            for tensor in tensors:
+                dist.broadcast(tensor, src=0)
+
+
+@contextmanager
+def join_world(device: torch.device) -> Iterator[World]:
+    """Join the process group that `torchrun` describes in the environment, if any."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield World()
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    store, rank, size = next(dist.rendezvous("env://"))
+    # The agent's store outlives a restart, and still holds the dead processes' addresses.
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    dist.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo",
+        store=dist.PrefixStore(f"attempt-{attempt}", store),
+        rank=rank,
+        world_size=size,
+    )
+    try:
+        side_group = dist.new_group(backend="gloo", timeout=_PATIENCE)
+        yield World(rank, size, int(os.environ.get("LOCAL_WORLD_SIZE", "1")), side_group)
+    finally:
+        dist.destroy_process_group()

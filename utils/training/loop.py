@@ -1,0 +1,307 @@
+"""The one training loop. It knows no task by name."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from utils.console import counted, duration, progress, say, warn
+from utils.errors import DamageError, UserError, first_line
+from utils.training.best import new_best
+from utils.training.checkpoints import Checkpoint, Series, export_weights
+from utils.training.distributed import World
+from utils.training.evaluation import evaluate
+from utils.training.loader import open_batches
+from utils.training.logs import RunLogs
+from utils.training.resume import initial_checkpoint, own_checkpoint
+from utils.training.run_folder import RunFolder
+from utils.training.schedules import build_schedule
+from utils.training.settings import RunConfig
+from utils.training.signals import Requests, catch_signals
+from utils.training.state import TrainingState
+from utils.training.task import Batch, Task
+from utils.training.timing import Stopwatch
+from utils.training.totals import Totals
+from utils.training.update import Updater
+
+ANNOUNCED_STEPS = 5
+
+
+def _due(count: int, interval: int) -> bool:
+    return interval > 0 and count % interval == 0
+
+
+class Trainer:
+    """Call `reset` to open a run folder, then `run`, then `close`."""
+
+    def __init__(
+        self,
+        task: Task,
+        config: RunConfig,
+        device: torch.device,
+        world: World = World(),  # noqa: B008
+    ) -> None:
+        self.task, self.config, self.device, self.world = task, config, device, world
+        settings = config.train
+        steps_per_epoch = max(1, task.count("train") // settings.batch_size)
+        self.total_steps = settings.steps or (settings.epochs or 0) * steps_per_epoch
+        if settings.eval_every > 0 and not task.count("validation"):
+            raise UserError("There is no validation data. Add data, or set train.eval_every=0.")
+        self.updater = Updater(task, config, device, world)
+        self.schedule = build_schedule(config.schedule, config.optimizer.lr, self.total_steps)
+        self.state = TrainingState(task, config, self.updater.optimizer, self.total_steps)
+        self._fresh = self.state.snapshot()
+        self._folder: RunFolder | None = None
+        self._logs: RunLogs | None = None
+        self._watch = Stopwatch(0)
+        self._half_updated = False
+        self._saved_step, self._saved_at = -1, time.monotonic()
+
+    def reset(
+        self, workdir: Path | None, init_checkpoint: Path | None = None, allow_changes: bool = False
+    ) -> None:
+        """Start from the run's own checkpoint, else `init_checkpoint`, else fresh weights."""
+        self.close()
+        settings, state = self.config.train, self.state
+        if workdir is None and (settings.save or settings.summaries):
+            raise UserError("A run without a folder needs train.save and train.summaries off.")
+        folder = self._folder = None if workdir is None else RunFolder(workdir)
+
+        def find_own() -> Checkpoint | None:
+            if folder is None or not folder.path.exists():
+                return None
+            folder.acquire()
+            return own_checkpoint(folder, self.config, self._fresh, allow_changes)
+
+        own = self.world.on_first(find_own)
+        if own and folder:
+            state.restore(own, folder.latest.path(own["step"]))
+            self._say(f"Resuming at step {state.step} from {folder.latest.path(state.step)}.")
+        elif init_checkpoint:
+            start = self.world.on_first(lambda: initial_checkpoint(init_checkpoint, self._fresh))
+            state.restore(start, init_checkpoint)
+            self._say(f"Starting at step {state.step} from {init_checkpoint}.")
+        else:
+            state.restore(self._fresh, "this trainer")
+        self._half_updated = False
+        self._saved_step = state.step if own else -1
+        if folder:
+            self.world.on_first(lambda: self._open(folder))
+
+    def _open(self, folder: RunFolder) -> None:
+        state = self.state
+        folder.acquire()
+        folder.record_launch(self.config, state.step, self.world.size)
+        folder.latest.set_aside_after(state.step)
+        if self.config.train.summaries:
+            self._logs = RunLogs(folder.logs, state.step - (not state.progress.reported))
+            if state.step == 0:
+                self._logs.initialisation(self.config, self.task.model)
+        if self._saved_step != state.step:
+            self._save(folder.latest)
+
+    def close(self) -> None:
+        if self._logs:
+            self._logs.close()
+            self._logs = None
+        if self._folder:
+            self._folder.release()
+
+    def run(self, until: int | None = None) -> int:
+        """Train up to step `until` or the end. Returns the signal that stopped it, or 0."""
+        end = self.total_steps if until is None else min(until, self.total_steps)
+        traces = self._folder.logs if self._folder and self.world.is_first else None
+        self._watch = Stopwatch(self.state.step, self.config.train.profile_at, traces)
+        with catch_signals() as requests:
+            try:
+                if not self.state.progress.reported:
+                    self._report()
+                stopped_by = self._train_until(end, requests)
+            except BaseException:
+                self._save_after_failure()
+                raise
+            finally:
+                self._watch.finish_trace()
+            self._on_first(self._finish)
+        return stopped_by
+
+    def _train_until(self, end: int, requests: Requests) -> int:
+        state, settings, watch = self.state, self.config.train, self._watch
+        steps = range(state.step, end)
+        self._saved_at = time.monotonic()
+        source = (self.task.batches(), steps, self.updater.positions, self.config.data.workers)
+        with (
+            open_batches(*source, self.device) as batches,
+            progress(end, "training", "step", initial=state.step, show=self.world.is_first) as bar,
+        ):
+            for t in steps:
+                with watch.step(t):
+                    started = time.perf_counter()
+                    with watch.phase("input"):
+                        batch = next(batches)
+                    loss = self._update(batch)
+                    if t - steps.start < ANNOUNCED_STEPS:
+                        seconds = time.perf_counter() - started
+                        left = duration(seconds * (end - state.step))
+                        self._say(f"Step {state.step}: loss {loss:.4g}, {left} left at this pace.")
+                    self._report()
+                bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
+                bar.update()
+                # One process's signal or clock speaks for all, so they save at the same step.
+                overdue = 0 < settings.checkpoint_seconds < time.monotonic() - self._saved_at
+                save, requests.save = requests.save or (overdue and self.world.is_first), False
+                wishes = self.world.gather((requests.stop, save))
+                if stopped_by := max(stop for stop, _ in wishes):
+                    return stopped_by
+                if any(save for _, save in wishes) or _due(state.step, settings.checkpoint_every):
+                    with watch.phase("checkpoint"):
+                        self._on_first(lambda folder: self._save(folder.latest))
+        return 0
+
+    def _update(self, batch: Batch) -> float:
+        state, tally = self.state, self.state.progress
+        with self._watch.phase("update"):
+            gradient = self.updater.gradient(batch, state.step)
+            self._half_updated = True
+            if gradient.is_finite:
+                self.updater.apply(self.schedule(state.step))
+                if state.average:
+                    state.average.update(state.step)
+        with self._watch.phase("statistics"):
+            if gradient.is_finite:
+                self.task.observe(gradient.records)
+                state.window.add({**gradient.totals.pairs, "gradient_norm": (gradient.norm, 1)})
+                tally.skipped_in_a_row = 0
+            else:
+                self._skip()
+        state.step += 1
+        tally.reported = self._half_updated = False
+        return gradient.totals.means()["loss"]
+
+    def _skip(self) -> None:
+        self.updater.discard()
+        tally, step = self.state.progress, self.state.step + 1
+        tally.skipped += 1
+        tally.skipped_in_a_row += 1
+        self._say(f"warning: Skipped step {step}: its loss or gradient is not finite.")
+        if tally.skipped_in_a_row >= self.config.train.max_skipped:
+            raise DamageError(
+                f"Training stopped at step {step}: {counted(tally.skipped_in_a_row, 'step')} in a "
+                "row were not finite. The last good checkpoint is kept. Check the data, or lower "
+                "optimizer.lr and resume with --allow-changes."
+            )
+
+    def evaluate(self) -> dict[str, float]:
+        """Score the averaged weights on validation data. Changes no training state."""
+        settings, state = self.config.train, self.state
+        jobs = [("", state.evaluated_model, "validation")]
+        if settings.eval_live and state.average:
+            jobs.append(("live_", self.task.model, "validation"))
+        if settings.eval_train:
+            jobs.append(("train_", state.evaluated_model, "train"))
+        size, limit = self.updater.micro_batch_size, settings.eval_examples
+        return {
+            prefix + name: value
+            for prefix, model, split in jobs
+            for name, value in evaluate(
+                self.task, model, split, batch_size=size, limit=limit, world=self.world
+            ).items()
+        }
+
+    def _report(self) -> None:
+        """Evaluate, draw samples and write a row, as far as each is due after this update."""
+        state, settings = self.state, self.config.train
+        t, last = state.step - 1, state.step == self.total_steps
+        results = best = None
+        if _due(t, settings.eval_every) or (last and settings.eval_every > 0):
+            with self._watch.phase("evaluation"):
+                results = self.evaluate()
+            best = new_best(results, state.progress.best, settings)
+        if _due(state.step, settings.sample_every) or (last and settings.sample_every > 0):
+            with self._watch.phase("generation"):
+                self._on_first(self._illustrate)
+        if results is not None or last or _due(state.step, settings.log_every):
+            self._record(results)
+        state.progress.reported = True
+        if best is not None:
+            state.progress.best = best
+            with self._watch.phase("checkpoint"):
+                self._on_first(lambda folder: self._save(folder.best))
+
+    def _record(self, results: dict[str, float] | None) -> None:
+        state, step = self.state, self.state.step
+        controls = self.schedule(step - 1)
+        training = state.window.means()
+        if self._logs:
+            row = training | controls | {"skipped_steps": state.progress.skipped}
+            self._logs.report(step, row, results or state.progress.evaluation)
+            self._logs.timings(step, self._watch.lap(step))
+            if results is not None:
+                self._logs.evaluation(step, results, self.task.model)
+        state.window = Totals()
+        if results is None:
+            return
+        state.progress.evaluation = results
+        self.task.mark_evaluation(step)
+        for mode, group, values in (
+            ("train", "metrics", training),
+            ("train", "training", controls),
+            ("eval", "metrics", results),
+        ):
+            for name, value in values.items():
+                state.history.append(mode, f"{group}/{name}", step, value)
+        listed = ", ".join(f"{name} {value:.4g}" for name, value in results.items())
+        self._say(f"Step {step}: validation {listed}")
+
+    def _illustrate(self, folder: RunFolder) -> None:
+        model = self.state.evaluated_model.eval()
+        try:
+            files = self.task.illustrate(model, self.state.step, folder.samples)
+        finally:
+            self.task.model.train()
+        if self._logs:
+            self._logs.samples(self.state.step, files)
+            self._logs.draw()
+
+    def _save(self, series: Series) -> None:
+        settings = self.config.train
+        if not settings.save or self._folder is None:
+            return
+        if self._logs:
+            self._logs.flush()
+        is_latest = series is self._folder.latest
+        if is_latest and self.state.progress.skipped_in_a_row:
+            return  # A run that has gone bad must not push its good checkpoints out.
+        series.save(self.state.snapshot(), settings.keep_checkpoints if is_latest else 1)
+        if is_latest:
+            self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def _save_after_failure(self) -> None:
+        unsaved = self.state.step != self._saved_step
+        if self.world.is_first and self._folder and unsaved and not self._half_updated:
+            try:
+                self._save(self._folder.latest)
+            except Exception as error:  # The first failure is the one to raise.
+                warn(f"Could not save step {self.state.step}: {first_line(error)}.")
+        if self._logs:
+            with suppress(OSError):
+                self._logs.flush()
+
+    def _finish(self, folder: RunFolder) -> None:
+        settings, state = self.config.train, self.state
+        state.progress.skipped_in_a_row = 0
+        self._save(folder.latest)
+        if state.step >= self.total_steps and settings.export and not settings.dry_run:
+            export_weights(state.evaluated_model, folder.export, state.step)
+        if self._logs:
+            self._logs.draw()
+
+    def _on_first(self, work: Callable[[RunFolder], None]) -> None:
+        if folder := self._folder:
+            self.world.on_first(lambda: work(folder))
+
+    def _say(self, message: str) -> None:
+        if self.world.is_first:
+            say(message)

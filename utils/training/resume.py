@@ -1,0 +1,72 @@
+"""Where a run starts from, and which changes it may take on the way."""
+
+from pathlib import Path
+from typing import Any
+
+from utils.config import flatten
+from utils.console import warn
+from utils.errors import UserError
+from utils.training.checkpoints import Checkpoint, read_checkpoint, read_weights
+from utils.training.run_folder import RunFolder
+from utils.training.settings import RunConfig
+
+# These say where and how verbosely a run executes, not what it learns. The run's length is
+# compared in steps, and the data by its fingerprint, so it may move.
+_FREE_KEYS = {"device", "compile", "data.root", "data.workers", "data.download"} | {
+    f"train.{key}"
+    for key in (
+        *("steps", "epochs", "micro_batch_size", "max_skipped", "log_every", "sample_every"),
+        *("eval_every", "eval_train", "eval_live", "checkpoint_every", "checkpoint_seconds"),
+        *("keep_checkpoints", "init_checkpoint", "save", "restore", "summaries", "export"),
+        *("dry_run", "profile_at", "cpu_alternative"),
+    )
+}
+_BEST_KEYS = ("train.best_metric", "train.best_mode", "train.eval_examples")
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
+    # A key on one side only came with a later release, or with a choice that is itself listed.
+    shared = sorted((old.keys() & new.keys()) - _FREE_KEYS)
+    return {key: f"{key}: {old[key]} -> {new[key]}" for key in shared if old[key] != new[key]}
+
+
+def own_checkpoint(
+    folder: RunFolder, config: RunConfig, current: Checkpoint, allow_changes: bool
+) -> Checkpoint | None:
+    """The run's newest readable checkpoint, if it agrees with the `current` state's settings."""
+    stored = folder.latest.newest() if config.train.restore else None
+    if stored is None:
+        if folder.has_progress():
+            why = "no checkpoint" if config.train.restore else "train.restore is off"
+            raise UserError(
+                f"{folder.path} holds an earlier run, but {why}, and training never starts "
+                "afresh over a run's files. Choose another --workdir."
+            )
+        return None
+    changes = _changes(flatten(stored["config"]), flatten(current["config"]))
+    changes |= _changes(flatten(stored["data"], "data "), flatten(current["data"], "data "))
+    before, now = stored["progress"]["total_steps"], current["progress"]["total_steps"]
+    if now < before:
+        changes["steps"] = f"train.steps: {before} -> {now}"
+    if changes:
+        listed = "; ".join(changes.values())
+        if not allow_changes:
+            raise UserError(
+                f"{folder.path} was trained with other settings or data ({listed}). "
+                "Choose another --workdir, or pass --allow-changes to go on regardless."
+            )
+        warn(f"Resuming with changes: {listed}.")
+        if changes.keys() & _BEST_KEYS:
+            stored["progress"]["best"] = None
+    return stored
+
+
+def initial_checkpoint(path: Path, fresh: Checkpoint) -> Checkpoint:
+    """A checkpoint brings its step and optimiser; a flat export only its weights."""
+    if not path.is_file():
+        raise UserError(f"train.init_checkpoint {path} is not a file. Check the path.")
+    if path.suffix in (".safetensors", ".npz"):
+        return fresh | {"model": read_weights(path), "average": None}
+    checkpoint = read_checkpoint(path)
+    checkpoint["progress"] |= {"best": None, "reported": True}  # This folder has no best yet.
+    return checkpoint

@@ -1,0 +1,58 @@
+"""One TensorBoard run: scalars, text, pictures, sound and hyperparameters."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+from utils.config import Section, flatten, to_yaml
+
+
+def as_literal(text: str) -> str:
+    """TensorBoard renders Markdown; an indented block shows links and tags as typed."""
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+class Summaries:
+    def __init__(self, folder: Path, first_step: int | None = None) -> None:
+        """TensorBoard hides what earlier launches wrote from `first_step` on."""
+        self._writer = SummaryWriter(str(folder), purge_step=first_step)
+
+    def scalars(self, values: Mapping[str, float], step: int) -> None:
+        for name, value in values.items():
+            self._writer.add_scalar(name, value, step)
+
+    def text(self, name: str, text: str, step: int) -> None:
+        self._writer.add_text(name, as_literal(text), step)
+
+    def file(self, path: Path, name: str, step: int) -> None:
+        """Show a PNG or WAV file."""
+        if path.suffix == ".png":
+            from PIL import Image
+
+            with Image.open(path) as picture:
+                pixels = np.array(picture.convert("RGB"))
+            self._writer.add_image(name, pixels, step, dataformats="HWC")
+        else:
+            import soundfile
+
+            sound, rate = soundfile.read(path, always_2d=True)
+            self._writer.add_audio(name, sound.mean(axis=1), step, sample_rate=rate)
+
+    def hyperparameters(self, config: Section, metrics: list[str]) -> None:
+        values = {
+            key: value if isinstance(value, int | float) else str(value)
+            for key, value in flatten(config.to_dict()).items()
+        }
+        # Not add_hparams, which would put them in a run of their own, apart from the curves.
+        for summary in hparams(values, dict.fromkeys(metrics, 0.0)):
+            self._writer.file_writer.add_summary(summary)  # type: ignore[union-attr]
+        self.text("config", to_yaml(config), 0)
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
