@@ -87,8 +87,18 @@ def loudness(samples: Values, rng: Generator) -> Values:
     return result
 
 
+def gaps(samples: Values, rng: Generator) -> Values:
+    """Now and then a stretch of digital silence, or the same sound on both channels."""
+    chance = rng.random()
+    if chance < 0.1:
+        start, end = sorted(rng.integers(-len(samples) // 2, len(samples), size=2))
+        samples = samples.copy()
+        samples[max(start, 0) : max(end, 0)] = 32768
+    return samples[:, [0] * samples.shape[1]] if chance > 0.95 else samples
+
+
 def find_augmentations(names: Sequence[str], space: Space) -> list[Augmentation]:
-    usable: list[Augmentation] = [loudness] if space.kind == "audio" else []
+    usable: list[Augmentation] = [loudness, gaps] if space.kind == "audio" else []
     if len(space.shape) == 3:
         usable += [flip, shift]
         usable += [rotate] if space.shape[0] == space.shape[1] else []

@@ -5,6 +5,7 @@ from data.examples import SourceConfig
 from data.pictures import PicturesConfig
 from data.recordings import RecordingsConfig
 from data.speech_commands import SpeechCommandsConfig
+from data.texts import TextsConfig
 
 SOURCES: dict[str, type[SourceConfig]] = {
     "arrays": ArraysConfig,
@@ -12,4 +13,5 @@ SOURCES: dict[str, type[SourceConfig]] = {
     "pictures": PicturesConfig,
     "recordings": RecordingsConfig,
     "speech_commands": SpeechCommandsConfig,
+    "texts": TextsConfig,
 }

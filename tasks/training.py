@@ -5,6 +5,7 @@ from pathlib import Path
 
 from models.pretrained.catalogue import resolve_weights
 from tasks.registry import build_task
+from utils.allocator import keep_freed_memory
 from utils.console import counted, say
 from utils.training.devices import choose_device
 from utils.training.distributed import join_world
@@ -29,6 +30,7 @@ def _announce(trainer: Trainer, workdir: Path) -> None:
 
 def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
     """Train to the end or to a signal. Returns the exit status."""
+    keep_freed_memory()
     device = choose_device(config.device)
     start = config.train.init_checkpoint
     with join_world(device) as world:

@@ -38,6 +38,18 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--no-ema", action="store_true", help="use the live weights")
         self.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
 
+    def add_watch_options(self) -> None:
+        self.add_argument(
+            "--watch", action="store_true", help="handle each new checkpoint, until the last step"
+        )
+        self.add_argument(
+            "--interval",
+            type=non_negative,
+            default=10.0,
+            metavar="SECONDS",
+            help="how often --watch looks (default: 10)",
+        )
+
 
 def path(text: str) -> Path:
     return Path(text).expanduser()
@@ -53,6 +65,11 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
     return int(text)
+
+
+def limit(text: str) -> int:
+    """A number of examples, or `all`."""
+    return sys.maxsize if text == "all" else positive(text)
 
 
 def non_negative(text: str) -> float:

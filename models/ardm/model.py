@@ -5,12 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.ardm.heads import CoupledRgb, DataDigits, DirectDigits, Head, Logistic, Softmax
+from models.ardm.policy import check_budget
 from models.ardm.process import Process
 from models.ardm.settings import ModelConfig
 from models.networks.settings import Ports
 from utils.errors import UserError
 from utils.space import Space
 
+DEFAULT_BUDGET = 50
 MAX_LOGITS = 4096
 
 
@@ -71,6 +73,21 @@ class Ardm(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def examples_per_call(self) -> int:
+        """A batch size for inference: small enough for a CPU's cache, large enough for a GPU."""
+        return max(1, (1 << 13 if self.device.type == "cpu" else 1 << 17) // self.space.positions)
+
+    def resolve_budget(self, budget: int | None) -> int:
+        """The network calls per stage to use, given what `--budget` asked for."""
+        units = self.process.units
+        if budget is None:
+            return units if self.fixed_order else min(DEFAULT_BUDGET, units)
+        if self.fixed_order and budget != units:
+            raise UserError("A left-to-right model takes one call per unit. Leave out --budget.")
+        check_budget(budget, units)
+        return budget
 
     def as_units(self, arrays: Tensor) -> Tensor:
         return arrays.reshape(len(arrays), self.process.units, self.unit_size).long()

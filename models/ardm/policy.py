@@ -7,10 +7,10 @@ one call at step l, at an expected cost of (r - l) L_l.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from utils.errors import UserError
+from utils.jit import compiled
 
 Policy = list[list[int]]  # Block starts, for each stage.
 
@@ -50,7 +50,7 @@ def optimal_policy(components: NDArray[np.float64], budget: int, given: int = 0)
     return [[given + s for s in optimal_starts(row[given:], budget)] for row in components]
 
 
-@njit(cache=True)
+@compiled
 def _solve(components: NDArray[np.float64], budget: int) -> NDArray[np.int64]:
     """cost[k][r] = min over l < r of cost[k - 1][l] + (r - l) L_l, in O(B N log N).
 

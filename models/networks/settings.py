@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Width = Annotated[Positive, Field(multiple_of=8, le=16384)]
 Depth = Annotated[Natural, Field(le=256)]
+LOG_SCALE_RANGE = (-7, 5)  # Of a window network's components, relative to the local spread.
 
 
 @dataclass(frozen=True)

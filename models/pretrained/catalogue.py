@@ -15,7 +15,7 @@ def shipped_files() -> list[Path]:
 
 def shipped_for(kind: str, level: str) -> Path:
     """The model that new files are coded with."""
-    return FOLDER / f"{'audio' if kind == 'audio' else 'photo'}-{level}-1.safetensors"
+    return FOLDER / ("audio-1.safetensors" if kind == "audio" else f"photo-{level}-1.safetensors")
 
 
 def resolve_weights(name: str) -> Path:

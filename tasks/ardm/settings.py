@@ -8,15 +8,15 @@ from data.examples import SourceConfig
 from data.sources import SOURCES
 from losses.ardm import LossConfig
 from models.ardm.settings import ModelConfig
-from utils.config import Positive, Section, one_of
+from utils.config import Natural, Positive, Section, one_of
 from utils.training.settings import RunConfig
 
-DEFAULT_BUDGET = 50
 
 
 class EvaluationConfig(Section):
     passes: Positive = 4  # Draws of order and step for each example.
     samples: Positive = 16
+    full_sampler_steps: Natural = 25_000  # The extensive evaluation skips it from this many on.
 
 
 class ArdmConfig(RunConfig):
@@ -29,4 +29,6 @@ class ArdmConfig(RunConfig):
     def _order_suits_loss(self) -> Self:
         if self.loss.name == "masked_diffusion" and self.model.order != "random":
             raise ValueError("Masked diffusion hides units at random. Set model.order=random.")
+        if self.loss.name == "masked_diffusion" and self.loss.early_power > 1:
+            raise ValueError("Masked diffusion has its own weighting. Set loss.early_power=1.")
         return self

@@ -127,11 +127,11 @@ class ArdmTask(Task):
         if not self.model.causal:
             self.tracker.remember(step)
 
-    def illustrate(self, model: nn.Module, step: int, folder: Path) -> list[Path]:
+    def illustrate(self, model: nn.Module, folder: Path) -> list[Path]:
         from tasks.ardm.illustrations import illustrate
 
         assert isinstance(model, Ardm)
-        return illustrate(model, self.tracker, self.config, folder / f"step-{step:08d}")
+        return illustrate(model, self.tracker, self.config.evaluation.samples, folder)
 
     def state_dict(self) -> dict[str, Any]:
         return {"tracker": self.tracker.state_dict()}

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from utils.files import atomic_write
+from utils.plots.charts import save_figure
 
 Rows = Sequence[Mapping[str, str]]
 _VARIANTS = {
@@ -32,9 +34,6 @@ def _series(rows: Rows, step: str, column: str) -> tuple[list[int], list[float]]
 
 def draw_curves(rows: Rows, step: str, path: Path) -> None:
     """A panel per metric, with its training and validation curves together."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
-
     panels: dict[str, list[str]] = {}
     for column in sorted(rows[-1].keys() - {step}):
         prefix = max((p for p in _VARIANTS if column.startswith(p)), key=len)
@@ -62,5 +61,4 @@ def draw_curves(rows: Rows, step: str, path: Path) -> None:
         axes.grid(alpha=0.3)
         if prefixes != [""]:
             axes.legend()
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=100)
+    save_figure(figure, path)

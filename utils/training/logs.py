@@ -56,8 +56,7 @@ class RunLogs:
         self._train.scalars({f"time/{name}": value for name, value in timings.items()}, step)
 
     def samples(self, step: int, files: Sequence[Path]) -> None:
-        for number, path in enumerate(files):
-            self._eval.file(path, f"samples/{number}", step)
+        self._eval.files(files, step)
 
     def draw(self) -> None:
         if rows := self._measurements.rows():

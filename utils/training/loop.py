@@ -258,7 +258,7 @@ class Trainer:
     def _illustrate(self, folder: RunFolder) -> None:
         model = self.state.evaluated_model.eval()
         try:
-            files = self.task.illustrate(model, self.state.step, folder.samples)
+            files = self.task.illustrate(model, folder.samples(self.state.step))
         finally:
             self.task.model.train()
         if self._logs:

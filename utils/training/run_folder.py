@@ -32,7 +32,6 @@ class RunFolder:
         self.best = Series(path / "checkpoints" / "best")
         self.export = path / "weights"
         self.logs = path / "logs"
-        self.samples = path / "samples"
         self.codec = path / "codec"
         self._lock: BinaryIO | None = None
 
@@ -54,6 +53,9 @@ class RunFolder:
             remedy = hint or "Pass the folder that train.py wrote."
             raise UserError(f"{folder.path} is not a run folder. {remedy}")
         return folder
+
+    def samples(self, step: int) -> Path:
+        return self.path / "samples" / f"step-{step:08d}"
 
     def _changed_at(self) -> float:
         return max(p.stat().st_mtime for p in (self.record, self.latest.folder) if p.exists())

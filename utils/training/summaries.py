@@ -1,6 +1,6 @@
 """One TensorBoard run: scalars, text, pictures, sound and hyperparameters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +27,25 @@ class Summaries:
     def text(self, name: str, text: str, step: int) -> None:
         self._writer.add_text(name, as_literal(text), step)
 
-    def file(self, path: Path, name: str, step: int) -> None:
-        """Show a PNG or WAV file."""
-        if path.suffix == ".png":
+    def _file(self, path: Path, name: str, step: int) -> None:
+        """Show a picture, a text or a recording. Other files have no view in TensorBoard."""
+        if path.suffix == ".txt":
+            self.text(name, path.read_text(encoding="utf-8"), step)
+        elif path.suffix == ".png":
             from PIL import Image
 
             with Image.open(path) as picture:
                 pixels = np.array(picture.convert("RGB"))
             self._writer.add_image(name, pixels, step, dataformats="HWC")
-        else:
+        elif path.suffix == ".wav":
             import soundfile
 
             sound, rate = soundfile.read(path, always_2d=True)
             self._writer.add_audio(name, sound.mean(axis=1), step, sample_rate=rate)
+
+    def files(self, paths: Sequence[Path], step: int) -> None:
+        for path in paths:
+            self._file(path, f"samples/{path.stem}", step)
 
     def hyperparameters(self, config: Section, metrics: list[str]) -> None:
         values = {

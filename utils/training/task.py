@@ -63,7 +63,7 @@ class Task(ABC):
     def mark_evaluation(self, step: int) -> None:  # noqa: B027
         """Note in the task's state that the loop has evaluated."""
 
-    def illustrate(self, model: nn.Module, step: int, folder: Path) -> list[Path]:
+    def illustrate(self, model: nn.Module, folder: Path) -> list[Path]:
         """Write samples under `folder`, and return the files that TensorBoard should show."""
         return []
 

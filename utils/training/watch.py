@@ -5,28 +5,32 @@ from collections.abc import Iterator
 
 from utils.errors import DamageError
 from utils.training.checkpoints import Checkpoint
+from utils.training.records import STEP, Table
 from utils.training.run_folder import RunFolder
 
 
-def follow(folder: RunFolder, interval: float, after: int = -1) -> Iterator[Checkpoint]:
+def follow(folder: RunFolder, interval: float, name: str) -> Iterator[Checkpoint]:
     """Yield the newest checkpoint whenever there is a new one, and end with the final step's.
 
-    Checkpoints up to step `after` were handled by an earlier launch.
+    The steps dealt with are kept under the watcher's `name`, so a restart repeats none.
     """
-    seen: list[int] = []
+    handled = Table(folder.logs / f"watched_{name}.csv")
+    done = {int(row[STEP]) for row in handled.rows()}
+    seen = None
     while True:
-        steps = folder.latest.steps()
-        if steps != seen:
-            seen = steps
-            try:
-                checkpoint = folder.latest.newest()
-            except DamageError:
-                checkpoint = None  # Already warned about; the trainer may yet write a good one.
-            if checkpoint:
-                if checkpoint["step"] > after:
-                    after = checkpoint["step"]
-                    yield checkpoint
-                if checkpoint["step"] >= checkpoint["progress"]["total_steps"]:
-                    return
-                continue
-        time.sleep(interval)
+        if (steps := folder.latest.steps()) == seen:
+            time.sleep(interval)
+            continue
+        seen = steps
+        try:
+            checkpoint = folder.latest.newest()
+        except DamageError:
+            continue  # Already warned about; the trainer may yet write a good one.
+        if checkpoint is None:
+            continue
+        if (step := checkpoint["step"]) not in done:
+            yield checkpoint
+            handled.append({STEP: step})
+            done.add(step)
+        if step >= checkpoint["progress"]["total_steps"]:
+            return

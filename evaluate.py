@@ -1,0 +1,69 @@
+"""Evaluate a trained run: the bound in bits per dimension, with its standard error.
+
+  python evaluate.py --workdir runs/demo
+  python evaluate.py --workdir runs/demo --extensive     policies, charts and samples too
+  python evaluate.py --workdir runs/demo --watch         beside a live train.py
+"""
+
+from collections.abc import Sequence
+
+from utils.cli import Parser, launch, limit, path, positive
+from utils.console import counted, print_json, say
+from utils.errors import UserError
+
+
+def build_parser() -> Parser:
+    parser = Parser(__doc__)
+    parser.add_run_options()
+    data = parser.add_mutually_exclusive_group()
+    data.add_argument(
+        "--split",
+        choices=("train", "validation", "test"),
+        help="default: test, or validation with --watch",
+    )
+    data.add_argument("--data", type=path, metavar="PATH", help="evaluate on all of other data")
+    parser.add_argument("--limit", type=limit, metavar="N|all", help="examples (default: all)")
+    parser.add_argument(
+        "--budget", type=positive, metavar="B", help="the bound for B network calls per stage"
+    )
+    parser.add_argument(
+        "--extensive", action="store_true", help="also compare policies and draw samples"
+    )
+    parser.add_watch_options()
+    parser.add_argument("--json", action="store_true", help="print one object per checkpoint")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    if args.data and args.watch:
+        raise UserError("--watch evaluates the run's own data. Leave out --data.")
+
+    from tasks.evaluation import evaluate_run, record_watched
+    from tasks.run import RunChoice
+
+    choice = RunChoice(args.workdir, args.checkpoint, not args.no_ema, args.device, args.data)
+    split = "all" if args.data else args.split or ("validation" if args.watch else "test")
+    for run in choice.watch(args.interval, f"evaluate_{split}") if args.watch else [choice.open()]:
+        report = evaluate_run(
+            run, split, limit=args.limit, budget=args.budget, in_depth=args.extensive
+        )
+        if args.watch:
+            record_watched(run, report)
+        if args.json:
+            facts = {"step": run.step, "split": split, "examples": report.examples}
+            print_json(facts | report.figures)
+        else:
+            print(f"Step {run.step}, {args.data or split}, {counted(report.examples, 'example')}")
+            for name, value in report.figures.items():
+                error = report.figures.get(f"{name}_stderr")
+                if not name.endswith("_stderr"):
+                    shown = f"  {name:26}{value:.4f}" + (f" +- {error:.4f}" if error else "")
+                    print(shown, flush=True)
+        if report.files:
+            say(f"Charts and samples are in {report.files[0].parent}")
+    return 0
+
+
+if __name__ == "__main__":
+    launch(main)

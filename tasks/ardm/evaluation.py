@@ -1,0 +1,62 @@
+"""The extensive evaluation: naive against optimal policies, and samples from each."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from models.ardm.policy import decreasing, expected_cost
+from tasks.ardm.illustrations import draw_samples, illustrate
+from tasks.ardm.sampling import Generation
+from tasks.ardm.task import ArdmTask
+from utils.plots.charts import draw_budgets
+
+Measure = Callable[[], dict[str, float]]
+_POLICIES = ("naive", "optimal")
+
+
+def under_budget(task: ArdmTask, budget: int, measure: Measure, naive: bool = False) -> dict[str, float]:
+    """Measure the bound of generating in `budget` calls a stage, averaged over orders."""
+    task.evaluated_policy = Generation(task.model, task.tracker.components(), budget, naive=naive).policy()
+    try:
+        return measure()
+    finally:
+        task.evaluated_policy = None
+
+
+def _predicted_cost(task: ArdmTask, budget: int, naive: bool) -> float:
+    components = task.tracker.components()
+    policy = Generation(task.model, components, budget, naive=naive).policy()
+    return sum(map(expected_cost, decreasing(components), policy))
+
+
+def compare_policies(task: ArdmTask, measure: Measure, chart: Path) -> dict[str, float]:
+    units = task.model.process.units
+    budgets = sorted({min(budget, units) for budget in (20, 50, 100)})
+    curve = np.unique(np.geomspace(min(5, units), min(250, units), 16).round()).astype(int).tolist()
+    results: dict[str, float] = {}
+    measured: dict[str, dict[int, tuple[float, float]]] = {name: {} for name in _POLICIES}
+    for name in _POLICIES:
+        for budget in budgets:
+            found = under_budget(task, budget, measure, naive=name == "naive")
+            measured[name][budget] = (found["bpd"], found["bpd_stderr"])
+            found["predicted_bpd"] = _predicted_cost(task, budget, name == "naive")
+            results |= {f"{name}_{budget}_{key}": value for key, value in found.items()}
+    predicted = {n: {b: _predicted_cost(task, b, n == "naive") for b in curve} for n in _POLICIES}
+    draw_budgets(predicted, measured, chart)
+    return results
+
+
+def extensive(task: ArdmTask, measure: Measure, folder: Path) -> tuple[dict[str, float], list[Path]]:
+    """Further figures, and the files that were drawn under `folder`."""
+    model, settings, components = task.model, task.config.evaluation, task.tracker.components()
+    files = illustrate(model, task.tracker, settings.samples, folder, show_progress=True)
+    if model.fixed_order:
+        return {}, files
+    samplers = {"naive": Generation(model, components, naive=True, show_progress=True)}
+    if model.process.steps < settings.full_sampler_steps:
+        samplers["full"] = Generation(model, components, model.process.units, show_progress=True)
+    for name, generation in samplers.items():
+        files += draw_samples(generation, settings.samples, folder / name)
+    files.append(folder / "budgets.png")
+    return compare_policies(task, measure, files[-1]), files

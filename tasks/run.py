@@ -1,0 +1,84 @@
+"""A trained run, loaded for evaluation, sampling or compression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tasks.registry import build_task, check_config
+from utils.allocator import keep_freed_memory
+from utils.config import read_settings
+from utils.console import say
+from utils.errors import UserError
+from utils.training.checkpoints import Checkpoint, load_weights, read_checkpoint
+from utils.training.devices import choose_device
+from utils.training.run_folder import RunFolder
+from utils.training.settings import RunConfig
+from utils.training.task import Task
+from utils.training.watch import follow
+
+
+@dataclass
+class Run:
+    folder: RunFolder
+    config: RunConfig
+    task: Task  # Its model holds the chosen weights, in evaluation mode.
+    checkpoint: Checkpoint
+
+    @property
+    def step(self) -> int:
+        return int(self.checkpoint["step"])
+
+
+def _choose_checkpoint(folder: RunFolder, which: str | None) -> Checkpoint:
+    if which in (None, "latest", "best"):
+        checkpoint = (folder.best if which == "best" else folder.latest).newest()
+        if checkpoint is None:
+            remedy = "Set train.best_metric to keep one." if which == "best" else "Train it first."
+            raise UserError(f"{folder.path} has no {which or 'latest'} checkpoint. {remedy}")
+        return checkpoint
+    kept = {step: series for series in (folder.best, folder.latest) for step in series.steps()}
+    if not str(which).isdecimal() or (step := int(str(which))) not in kept:
+        choices = ", ".join(["best", *map(str, sorted(kept))])
+        raise UserError(f"{folder.path} has no checkpoint {which}. Choose from {choices}.")
+    return read_checkpoint(kept[step].path(step))
+
+
+@dataclass(frozen=True)
+class RunChoice:
+    """What `--workdir`, `--checkpoint`, `--no-ema`, `--device` and `--data` ask for."""
+
+    workdir: str | Path | None = None
+    checkpoint: str | None = None
+    ema: bool = True
+    device: str = "auto"
+    data: Path | None = None
+
+    def open(self) -> Run:
+        folder = RunFolder.find(self.workdir)
+        return self._load(folder, _choose_checkpoint(folder, self.checkpoint))
+
+    def watch(self, interval: float, name: str) -> Iterator[Run]:
+        """Each new checkpoint once, also over restarts of the watcher called `name`."""
+        if self.checkpoint:
+            raise UserError("--watch follows the newest checkpoint. Leave out --checkpoint.")
+        folder = RunFolder.find(self.workdir)
+        say(f"Watching {folder.path} until its last step.")
+        for checkpoint in follow(folder, interval, name):
+            yield self._load(folder, checkpoint)
+
+    def _load(self, folder: RunFolder, checkpoint: Checkpoint) -> Run:
+        keep_freed_memory()
+        device = choose_device(self.device)
+        data = dict(checkpoint["config"]["data"])
+        if self.data:
+            data["root"] = str(self.data)
+        elif folder.config.is_file():  # It names the data's present place, if that has moved.
+            current = read_settings(folder.config).get("data")
+            data["root"] = current.get("root") if isinstance(current, dict) else data["root"]
+        config = check_config(checkpoint["config"] | {"data": data})
+        task = build_task(config, checkpoint["data"])
+        weights = (self.ema and checkpoint["average"]) or checkpoint["model"]
+        load_weights(task.model, weights, folder.path)
+        task.load_state_dict(checkpoint["task"])
+        task.model.to(device).eval().requires_grad_(False)
+        return Run(folder, config, task, checkpoint)

@@ -1,0 +1,37 @@
+"""How inner loops are compiled.
+
+Never with `fastmath`: every operation must round as IEEE 754 says, in the order written, or
+files would not decode on another machine.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    """For a function called from Python. It releases the GIL and is cached on disk."""
+    return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inner(function: F) -> F:
+    """For a function that only compiled code calls, and that allocates nothing.
+
+    It skips reference counting, which would cost more than most of these functions do.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, njit(error_model="numpy", **options)(function))
+
+
+def inlined(function: F) -> F:
+    """Like `inner`, for a function so small that calling it would cost more than its work."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, njit(error_model="numpy", forceinline=True, **options)(function))
+
+
+def expanded(function: F) -> F:
+    """Like `inlined`, for a function that returns a view, which needs its caller's frame."""
+    return cast(F, njit(inline="always")(function))
