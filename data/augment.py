@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from data.examples import Values
-from utils.config import suggestion
+from utils.errors import suggestion
 from utils.errors import UserError
 from utils.space import Space
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
-from utils.config import Fraction, Location, suggestion
+from utils.config import Fraction, Location
+from utils.errors import suggestion
 from utils.console import counted, say
 from utils.errors import UserError
 from utils.randomness import derive_seed

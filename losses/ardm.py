@@ -13,10 +13,9 @@ units to score, which may be a sample, and `weight` (B, n) is zero where one is 
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from models.ardm.model import Ardm
@@ -30,8 +29,6 @@ class LossConfig(Section):
     name: Literal["order_agnostic", "masked_diffusion"] = "order_agnostic"
     ce_weight: NonNegative = 0.0  # lambda in the paper
     stratified_t: bool = True
-    # Above 1, training dwells on early steps, which decide a sample's shape: t = N u^power.
-    early_power: Annotated[float, Field(ge=1, le=8)] = 1.0
     units: Positive | None = None  # Score only this many hidden units of each example.
 
 
@@ -84,10 +81,7 @@ class ArdmObjective(nn.Module):
             bits, dims = (part.sum() for part in causal_bits(self.model, batch))
             return Outcome((bits, dims), {"bpd": (bits.detach(), dims)})
         terms = estimate(self.model, batch, self._config.units)
-        loss, examples = terms.bound, len(terms.bound)
-        if self._config.early_power > 1:  # The batch's weights would undo the emphasis.
-            loss = self.model.process.steps * terms.component
-        loss = loss + self._config.ce_weight * terms.ce
+        loss, examples = terms.bound + self._config.ce_weight * terms.ce, len(terms.bound)
         return Outcome(
             loss=(loss.sum(), examples),
             metrics={"bpd": (terms.bound.detach().sum(), examples)},

@@ -4,7 +4,6 @@ YAML's own guesses at types are switched off, so the schema alone decides what a
 means: `1e-4` is a number, `no` can be a folder's name and `010` is ten.
 """
 
-import difflib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +22,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from utils.errors import UserError, first_line
+from utils.errors import UserError, first_line, suggestion
 from utils.formats.text import read_text
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -45,11 +44,6 @@ Interval = Annotated[int, BeforeValidator(_exponent_form)]  # 0 or less means ne
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
-
-
-def suggestion(word: str, known: Sequence[str], prefix: str = "") -> str:
-    close = difflib.get_close_matches(word, known, n=1, cutoff=0.5)
-    return f"Did you mean {prefix}{close[0]}?" if close else f"Choose from {', '.join(known)}."
 
 
 class Section(BaseModel):

@@ -1,5 +1,8 @@
 """The failures that the scripts report in one line, each with its exit status."""
 
+import difflib
+from collections.abc import Sequence
+
 
 class ArdmError(Exception):
     """A failure whose message tells the user all there is to know."""
@@ -29,3 +32,8 @@ def explain(error: OSError) -> str:
     """Describe an operating-system error without its number."""
     cause = error.strerror or first_line(error)
     return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def suggestion(word: str, known: Sequence[str], prefix: str = "") -> str:
+    close = difflib.get_close_matches(word, known, n=1, cutoff=0.5)
+    return f"Did you mean {prefix}{close[0]}?" if close else f"Choose from {', '.join(known)}."

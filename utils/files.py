@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,17 +11,26 @@ PARTIAL_SUFFIX = ".ardm-partial"
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Write under a temporary name, and rename once the bytes are on disk."""
+def atomic_write(path: Path, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
+    """Write under a temporary name, and rename once the bytes are on disk.
+
+    The file takes the permissions and times of `like`, where the file system has them.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     # A digest stands for the name, which may already be as long as names can be.
     digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]
     partial = path.with_name(f".{digest}-{os.getpid()}{PARTIAL_SUFFIX}")
     try:
         with partial.open("w+b") as file:
+            if like:
+                with suppress(OSError):
+                    partial.chmod(like.st_mode & 0o777)
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if like:
+            with suppress(OSError):
+                os.utime(partial, ns=(like.st_atime_ns, like.st_mtime_ns))
         partial.replace(path)
     except OSError as error:
         if error.filename in (None, str(partial)):

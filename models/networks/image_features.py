@@ -16,6 +16,7 @@ Image = NDArray[np.int32]  # (H, W, 1 or 3)
 Offsets = NDArray[np.int64]  # (neighbours, 2): dy, dx
 
 UNIT, LIMIT = 64, 1023
+LOG_SCALE_RANGE = (-7, 5)  # Of a window network's components, relative to the local spread.
 _NEAREST = 10  # The neighbours that measure the spread.
 # A row starts with a constant, five features per plane, nine of position and six of this pixel.
 _PLANES, _POSITION, _OWN, _WINDOW = 1, 16, 25, 31

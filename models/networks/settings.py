@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 Width = Annotated[Positive, Field(multiple_of=8, le=16384)]
 Depth = Annotated[Natural, Field(le=256)]
-LOG_SCALE_RANGE = (-7, 5)  # Of a window network's components, relative to the local spread.
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,7 @@ class UNetConfig(NetworkConfig):
     widths: Annotated[tuple[Width, ...], Field(min_length=1, max_length=8)] = (256,)
     blocks: tuple[Depth, ...] = (32,)
     attention: bool = True
+    dense: Annotated[Natural, Field(le=16384)] = 0  # The width of an MLP over the lowest level.
     output_kernel: Annotated[Positive, Field(le=3)] = 3
     dropout: Fraction = 0.0
 

@@ -15,9 +15,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.networks import audio_features, image_features
-from models.networks.image_features import LIMIT, UNIT
+from models.networks.image_features import LIMIT, LOG_SCALE_RANGE, UNIT
 from models.networks.layers import select
-from models.networks.settings import LOG_SCALE_RANGE, Ports, WindowConfig
+from models.networks.settings import Ports, WindowConfig
 from utils.errors import UserError
 
 View = tuple[Tensor, Tensor, Tensor]  # Features (C, B, n, F); centre and spread (B, n, C).

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from utils.config import suggestion
-from utils.errors import UserError
+from utils.errors import UserError, suggestion
 
 FOLDER = Path(__file__).parent
 PREFIX = "shipped:"
+LEVEL_NAMES = ("fast", "default", "max")  # A file stores the position in this list.
 
 
 def shipped_files() -> list[Path]:

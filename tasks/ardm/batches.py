@@ -46,14 +46,6 @@ class Draws:
     def uniform(self, values: Values, step: int, rng: Generator) -> Row:
         return self.at_step(values, step, self.process.steps, rng)
 
-    def early(self, values: Values, step: int, power: float, rng: Generator) -> Row:
-        """Move a uniform step towards its stage's start. The weight keeps the bound unbiased."""
-        stages, units = self.process.stages, self.process.units
-        stage, stratum = divmod(step, units)
-        t = min(units - 1, int(units * ((stratum + rng.random()) / units) ** power))
-        chance = ((t + 1) / units) ** (1 / power) - (t / units) ** (1 / power)
-        return self.at_step(values, stage * units + t, stages / chance, rng)
-
     def masked_diffusion(self, values: Values, step: int, rng: Generator) -> Row:
         """Hide each unit with probability u, and weight the loss by 1 / u.
 
@@ -114,6 +106,4 @@ class TrainingBatches:
             return self.draws.teacher_forced(values, self.loss.units, rng)
         if self.loss.name == "masked_diffusion":
             return self.draws.masked_diffusion(values, g, rng)
-        if self.loss.early_power > 1:
-            return self.draws.early(values, g, self.loss.early_power, rng)
         return self.draws.uniform(values, g, rng)

@@ -29,6 +29,4 @@ class ArdmConfig(RunConfig):
     def _order_suits_loss(self) -> Self:
         if self.loss.name == "masked_diffusion" and self.model.order != "random":
             raise ValueError("Masked diffusion hides units at random. Set model.order=random.")
-        if self.loss.name == "masked_diffusion" and self.loss.early_power > 1:
-            raise ValueError("Masked diffusion has its own weighting. Set loss.early_power=1.")
         return self

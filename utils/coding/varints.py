@@ -1,5 +1,7 @@
 """Unsigned integers in seven-bit groups, lowest first, and a reader that checks its bounds."""
 
+from collections.abc import Sequence
+
 from utils.errors import DamageError
 
 
@@ -47,3 +49,13 @@ class Reader:
 
     def rest(self) -> bytes:
         return self.take(self.remaining)
+
+
+def join(parts: Sequence[bytes]) -> bytes:
+    """Every part but the last follows its length."""
+    return b"".join([*map(sized, parts[:-1]), parts[-1]])
+
+
+def split(content: bytes, count: int) -> list[bytes]:
+    reader = Reader(content)
+    return [*(reader.sized() for _ in range(count - 1)), reader.rest()]

@@ -2,7 +2,7 @@
 
 import math
 
-from utils.config import suggestion
+from utils.errors import suggestion
 from utils.errors import UserError
 from utils.training.settings import TrainConfig
 

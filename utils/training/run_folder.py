@@ -8,15 +8,19 @@ import subprocess
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-from utils.config import Section, suggestion, to_yaml
+from utils.config import Section, to_yaml
+from utils.errors import suggestion
 from utils.console import say, warn
 from utils.errors import DamageError, UserError
 from utils.files import remove_partials, write_text
-from utils.training.checkpoints import Series
+
+if TYPE_CHECKING:
+    from utils.training.checkpoints import Series
 
 VERSION = 1
 RUNS = Path("runs")
@@ -28,12 +32,23 @@ class RunFolder:
         self.path = path
         self.config = path / "config.yaml"
         self.record = path / "run.json"
-        self.latest = Series(path / "checkpoints" / "latest")
-        self.best = Series(path / "checkpoints" / "best")
         self.export = path / "weights"
         self.logs = path / "logs"
         self.codec = path / "codec"
         self._lock: BinaryIO | None = None
+
+    def _series(self, name: str) -> "Series":
+        from utils.training.checkpoints import Series  # Not above: decoding needs no torch.
+
+        return Series(self.path / "checkpoints" / name)
+
+    @cached_property
+    def latest(self) -> "Series":
+        return self._series("latest")
+
+    @cached_property
+    def best(self) -> "Series":
+        return self._series("best")
 
     @classmethod
     def find(cls, workdir: str | Path | None) -> "RunFolder":
@@ -58,7 +73,7 @@ class RunFolder:
         return self.path / "samples" / f"step-{step:08d}"
 
     def _changed_at(self) -> float:
-        return max(p.stat().st_mtime for p in (self.record, self.latest.folder) if p.exists())
+        return max(p.stat().st_mtime for p in (self.record, *self.path.glob("checkpoints/*")))
 
     def has_progress(self) -> bool:
         kept = (self.logs / "measurements.csv", self.export.with_suffix(".safetensors"))

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from utils.config import Fraction, Interval, Natural, NonNegative, Positive, Section, suggestion
+from utils.config import Fraction, Interval, Natural, NonNegative, Positive, Section
+from utils.errors import suggestion
 
 FACTORS = (
     "constant",

@@ -1,0 +1,151 @@
+"""Compressing, restoring and testing single files on disk. No output is named until it is whole."""
+
+import hashlib
+import io
+import os
+import tempfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from models.codec.packing import Packer
+from models.codec.plan import Item
+from models.codec.unpacking import Unpacker
+from models.codec.workers import Tick
+from utils.coding.container import Form, Header
+from utils.errors import DamageError, UserError
+from utils.files import atomic_write
+from utils.formats.content import Content, as_bytes, take_apart
+from utils.formats.png import NotPngError
+
+
+@dataclass
+class Result:
+    target: Path | None
+    original_bytes: int
+    archive_bytes: int
+    header: Header
+    skipped: bool = False
+    losses: list[str] = field(default_factory=list)
+
+
+class _Hasher(io.RawIOBase):
+    """A file that keeps only a digest of what is written to it."""
+
+    def __init__(self) -> None:
+        self.digest = hashlib.sha256()
+
+    def write(self, content: Any) -> int:
+        self.digest.update(content)
+        return len(content)
+
+
+def _content(file: BinaryIO, form: Form) -> Content:
+    size = file.seek(0, os.SEEK_END)
+    return as_bytes(file, size) if form == Form.BYTES else take_apart(file, size)
+
+
+def _digest(content: Content) -> tuple[Any, ...]:
+    digest = hashlib.sha256()
+    for piece in content.pieces():
+        digest.update(piece)
+    return content.parameter, [(r.layout, r.rows) for r in content.regions], digest.digest()
+
+
+def _regular(path: Path) -> BinaryIO:
+    if not path.is_file():
+        what = "a link to a folder, or a folder that cannot be read" if path.is_dir() else ""
+        raise UserError(f"it is {what or 'a broken link, a pipe or a device'}, not a file")
+    return path.open("rb")
+
+
+@dataclass
+class FileCoder:
+    packer: Packer
+    force: bool = False
+    verify: bool = False
+    salvage: bool = False
+
+    def _unpacker(self, archive: BinaryIO, path: Path, salvage: bool = False) -> Unpacker:
+        return Unpacker(self.packer.engines, self.packer.workers, archive, path, salvage)
+
+    def _finished(self, item: Item, plain: Path, archive: Path) -> Result | None:
+        """If the output exists, it must be an earlier launch's result for this very input."""
+        if self.force or not os.path.lexists(item.target):
+            return None
+        if item.resumable and item.target.is_file():
+            with _regular(plain) as original, _regular(archive) as packed:
+                try:
+                    header = self._unpacker(packed, archive).header
+                    content = _content(original, header.form)
+                    same = (content.parameter, content.checksum()) == (header.parameter, header.checksum)
+                    intact = same and all(_payload_checksum(packed, s.length) == s.checksum for s in header.segments)
+                except (DamageError, NotPngError):
+                    intact = False
+                if intact and not (self.packer.exact and header.form == Form.PNG):
+                    return Result(item.target, plain.stat().st_size, header.file_bytes, header, True)
+        differs = " and does not match" if item.resumable else ""
+        raise UserError(f"{item.target} exists{differs}. Pass --force to replace it")
+
+    def compress(self, item: Item, tick: Tick) -> Result:
+        if finished := self._finished(item, item.source, item.target):
+            return finished
+        with _regular(item.source) as source:
+            before = os.fstat(source.fileno())
+            with atomic_write(item.target, like=before) as out:
+                header = self.packer.pack(source, before.st_size, out, tick, item.target.parent)
+                if self.verify:
+                    self._compare(source, self._unpacker(out, item.target), item.target.parent, tick)
+                after = os.fstat(source.fileno())
+                grew = source.seek(before.st_size) >= 0 and source.read(1)
+                if grew or (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+                    raise UserError("it changed while it was read. Try again when it is complete")
+        return Result(item.target, before.st_size, header.file_bytes, header)
+
+    def _compare(self, source: BinaryIO, unpacker: Unpacker, scratch: Path, tick: Tick) -> None:
+        """Restore the file as `-d` would, and compare that with the source."""
+        if unpacker.header.form == Form.PNG:
+            with tempfile.TemporaryFile(dir=scratch) as restored:
+                unpacker.unpack(restored, tick)
+                same = _digest(_content(restored, Form.PNG)) == _digest(_content(source, Form.PNG))
+        else:
+            unpacker.unpack(cast(BinaryIO, hasher := _Hasher()), tick)
+            same = hasher.digest.digest() == _digest(_content(source, Form.BYTES))[-1]
+        if not same:
+            raise DamageError("it does not decode to what it was, so nothing was written")
+
+    def decompress(self, item: Item, tick: Tick) -> Result:
+        if finished := self._finished(item, item.target, item.source):
+            return finished
+        try:
+            return self._restore(item.source, item.target, False, tick)
+        except DamageError:
+            if not self.salvage:
+                raise
+        target = item.target.with_name(f"{item.target.stem}.salvaged{item.target.suffix}")
+        if os.path.lexists(target) and not self.force:
+            raise UserError(f"{target} exists. Pass --force to replace it")
+        return self._restore(item.source, target, True, tick)
+
+    def _restore(self, source: Path, target: Path, salvage: bool, tick: Tick) -> Result:
+        with _regular(source) as archive:
+            status, unpacker = os.fstat(archive.fileno()), self._unpacker(archive, source, salvage)
+            with atomic_write(target, like=status) as out:
+                unpacker.unpack(out, tick)
+                size = out.tell()
+        return Result(target, size, status.st_size, unpacker.header, losses=unpacker.losses)
+
+    def test(self, item: Item, tick: Tick) -> Result:
+        with _regular(item.source) as archive:
+            unpacker = self._unpacker(archive, item.source)
+            unpacker.unpack(cast(BinaryIO, _Hasher()), tick)
+        header = unpacker.header
+        return Result(None, sum(s.size for s in header.segments), header.file_bytes, header)
+
+
+def _payload_checksum(archive: BinaryIO, length: int) -> int:
+    checksum = 0
+    for done in range(0, length, 1 << 23):
+        checksum = zlib.crc32(archive.read(min(1 << 23, length - done)), checksum)
+    return checksum

@@ -1,0 +1,157 @@
+"""The guarded float64 engine, which codes with any ARDM through the one traversal.
+
+A segment is cut into tiles of the model's size, each with a stream of its own, so the batch
+size never reaches the format. Padding past a segment's edge is known to both sides, and free.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from models.ardm.distributions import Categorical
+from models.ardm.model import Ardm
+from models.ardm.policy import optimal_policy
+from models.ardm.settings import ModelConfig
+from models.ardm.traversal import Block, Scorer, traverse
+from models.codec.guard import Guard
+from models.codec.model_file import ModelFile
+from models.codec.symbols import MEAN_GRID, code_categorical, code_mixtures
+from models.codec.tables import LOG_GRID
+from utils.coding import rans, varints
+from utils.coding.layout import Layout
+from utils.config import validate
+from utils.errors import DamageError
+from utils.training.checkpoints import load_weights
+
+Integers = NDArray[np.int32]
+_TILES_PER_SEGMENT = 32
+
+
+@dataclass
+class _Stream:
+    guard: Guard
+    coder: rans.Coder
+
+
+class _Coding:
+    """The chooser of both directions. A decoder's `x` holds nothing but the padding."""
+
+    def __init__(self, model: Ardm, streams: list[_Stream], x: Tensor, real: Tensor) -> None:
+        self._streams, self._real = streams, real.to(model.device)
+        self.scorer = Scorer(model, x, real)
+
+    def __call__(self, block: Block) -> Tensor:
+        digits = self.scorer(block).cpu().numpy().copy()
+        real, given = block.of(self._real).cpu().numpy(), block.distribution
+        if isinstance(given, Categorical):
+            parameters = [given.logits.cpu().numpy()]
+        else:
+            parameters = [p.cpu().numpy() for p in (given.logits, given.mean, given.log_scale)]
+        for b, stream in enumerate(self._streams):
+            coded, guard = digits[b, real[b]], stream.guard
+            logits, *others = (parameter[b, real[b]] for parameter in parameters)
+            logits = guard.round(logits, LOG_GRID)
+            if isinstance(given, Categorical):
+                code_categorical(stream.coder, logits, coded)
+            else:
+                means = guard.round(others[0], MEAN_GRID, gain=given.levels / 2)
+                log_scales = guard.round(others[1], LOG_GRID)
+                code_mixtures(stream.coder, logits, means, log_scales, given.levels, coded)
+            digits[b, real[b]] = coded
+        return torch.from_numpy(digits)
+
+
+class GuardedEngine:
+    def __init__(self, model: ModelFile, budget: int | None, device: torch.device) -> None:
+        self.model, space = model, model.space
+        self.ardm = Ardm(validate(ModelConfig, model.settings), space)
+        tensors = {name: torch.tensor(array) for name, array in model.tensors.items()}
+        self.ranks, components = tensors.pop("ranks", None), tensors.pop("components", None)
+        shape = (self.ardm.process.stages, self.ardm.process.units)
+        if self.ranks is None or components is None or {self.ranks.shape, components.shape} != {shape}:
+            raise DamageError(f"the model file {model.name} lacks its order")
+        load_weights(self.ardm, tensors, model.name)
+        # MPS has no float64.
+        self.ardm.double().eval().to(torch.device("cpu") if device.type == "mps" else device)
+        self.setting = self.ardm.resolve_budget(budget)
+        self.policy = optimal_policy(components.double().numpy(), self.setting)
+        self.batch_size = self.ardm.examples_per_call
+        self._tile = space.shape if len(space.shape) == 3 else (space.shape[0], 1, space.channels)
+        # A stream starts with up to `precision` wasted bits, which small examples would notice.
+        self._precision = 24 if self.ardm.process.radix <= 256 else 32
+        self._symbols = np.frombuffer(space.alphabet.encode("latin-1"), np.uint8)
+
+    def accepts(self, layout: Layout) -> bool:
+        space = self.model.space
+        if space.kind == "audio":
+            return layout.is_audio and (layout.channels, layout.levels) == (space.channels, space.levels)
+        depth_fits = space.kind == "array" or layout.sample_bytes != 2 or space.levels > 256
+        flat_fits = len(space.shape) == 3 or layout.width == 1
+        return not layout.is_audio and layout.channels == space.channels and depth_fits and flat_fits
+
+    def rows_per_segment(self, layout: Layout, rows: int) -> int:
+        across = -(-layout.width // self._tile[1])
+        return self._tile[0] * max(1, _TILES_PER_SEGMENT // across)
+
+    def _tiles(self, values: Integers) -> Iterator[Integers]:
+        """Views, in reading order."""
+        height, width, _ = self._tile
+        for top in range(0, values.shape[0], height):
+            for left in range(0, values.shape[1], width):
+                yield values[top : top + height, left : left + width]
+
+    def _walk(self, tiles: list[Integers], streams: list[_Stream]) -> Tensor:
+        """Code the tiles, and write what was decoded into them. Returns the model's bits."""
+        space, bits = self.model.space, []
+        for start in range(0, len(tiles), self.batch_size):
+            batch = tiles[start : start + self.batch_size]
+            shaped = [tile if len(space.shape) == 3 else tile[:, 0] for tile in batch]
+            x = self.ardm.as_units(torch.from_numpy(np.stack([space.pad(t) for t in shaped])))
+            real = torch.from_numpy(np.stack([space.inside(t.shape) for t in shaped])).view(x.shape)
+            choose = _Coding(self.ardm, streams[start : start + len(batch)], x, real)
+            assert self.ranks is not None
+            result = traverse(self.ardm, self.ranks.expand(len(x), -1, -1), self.policy, choose)
+            for tile, values in zip(batch, result.view(-1, *self._tile).cpu().numpy(), strict=True):
+                tile[:] = values[tuple(map(slice, tile.shape))]
+            bits.append(choose.scorer.bits)
+        return torch.cat(bits) if bits else torch.zeros(0)
+
+    def _to_model(self, values: Integers) -> Integers | None:
+        """A copy in the model's alphabet, or None if a value lies outside it."""
+        if len(self._symbols):
+            table = np.full(256, self.model.space.levels, np.int32)
+            table[self._symbols] = np.arange(len(self._symbols))
+            values = table[values]
+        return values.copy() if values.max() < self.model.space.levels else None
+
+    def encode_and_score(self, segments: Sequence[Integers]) -> tuple[list[bytes | None], float]:
+        """The payloads, and the bits that the unrounded model gives the same values."""
+        usable = map(self._to_model, segments)
+        groups = [[] if values is None else list(self._tiles(values)) for values in usable]
+        tiles, stages = [tile for group in groups for tile in group], len(self.policy)
+        streams = [_Stream(Guard(), rans.encoder(t.size * stages, self._precision)) for t in tiles]
+        bits = float(self._walk(tiles, streams).sum())
+        coded = iter([stream.guard.pack() + rans.finish(stream.coder) for stream in streams])
+        return [varints.join([next(coded) for _ in g]) if g else None for g in groups], bits
+
+    def encode(self, segments: Sequence[Integers], layout: Layout) -> list[bytes | None]:
+        return self.encode_and_score(segments)[0]
+
+    def decode(self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout) -> list[Integers]:
+        segments = [np.zeros((height, layout.width, layout.channels), np.int32) for height in rows]
+        tiles, streams = [], []
+        for payload, values in zip(payloads, segments, strict=True):
+            tiles += (group := list(self._tiles(values)))
+            for reader in map(varints.Reader, varints.split(payload, len(group))):
+                guard = Guard.unpack(reader)
+                streams.append(_Stream(guard, rans.decoder(reader.rest(), self._precision)))
+        self._walk(tiles, streams)
+        for stream in streams:
+            rans.finish(stream.coder)
+        if len(self._symbols):
+            return [self._symbols.take(values, mode="clip").astype(np.int32) for values in segments]
+        return segments

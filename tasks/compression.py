@@ -1,0 +1,119 @@
+"""What `compress.py` does in each of its forms. Only a run's own models need torch."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from models.codec.engines import Engines
+from models.codec.files import FileCoder
+from models.codec.info import describe_archive
+from models.codec.jobs import Summary, prepare_folders, run_job
+from models.codec.model_file import ModelFile
+from models.codec.packing import Packer
+from models.codec.plan import make_plan
+from models.codec.workers import Workers, usable_cores
+from utils.console import counted, print_json, printable, say
+from utils.errors import ArdmError, UserError, explain
+from utils.training.run_folder import RunFolder
+
+
+def _open_run(args: Namespace) -> Any:
+    from tasks.run import RunChoice
+
+    return RunChoice(args.workdir, args.checkpoint, not args.no_ema, args.device).open()
+
+
+def _freeze(run: Any) -> ModelFile:
+    from tasks.ardm.freezing import freeze
+
+    return freeze(run)
+
+
+def _share_cores(workers: Workers) -> None:
+    """Whole tiles in parallel are quicker than torch's threads within one small call."""
+    import torch
+
+    torch.set_num_threads(max(1, min(torch.get_num_threads(), usable_cores()) // workers.jobs))
+
+
+def code_test_split(args: Namespace) -> int:
+    from tasks.ardm import compression
+
+    run = _open_run(args)
+    engine = Engines(_freeze(run), args.level, args.budget, args.device).own_engine()
+    assert engine is not None
+    on_cpu = next(run.task.model.parameters()).device.type == "cpu"
+    with Workers(args.jobs or (None if on_cpu else 1)) as workers:
+        _share_cores(workers)
+        report = compression.code_test_split(run, engine, args.limit, workers)
+    if args.json:
+        print_json(report)
+    else:
+        print(printable(compression.describe(report)))
+    return 0
+
+
+def _engines(args: Namespace, encoding: bool) -> Engines:
+    own, folders = ModelFile.read(args.model) if args.model else None, []
+    if args.workdir is not None and encoding:
+        own = _freeze(_open_run(args))
+    elif args.workdir is not None:
+        folders.append(RunFolder.find(args.workdir).codec)
+    engines = Engines(own, args.level, args.budget, args.device, folders)
+    if encoding:
+        engines.own_engine()  # A wrong budget is one error, not one per file.
+    return engines
+
+
+def code_files(args: Namespace) -> int:
+    encoding = not (args.decompress or args.test)
+    plan = make_plan(args.paths, args.output, decoding=not encoding, writing=not args.test)
+    if not plan.items and not encoding:
+        raise UserError(f"There are no .ardm files in {args.paths[0]}. Check the path.")
+    if plan.ignored:
+        say(f"Leaving out {counted(plan.ignored, 'file')} whose names do not end in .ardm.")
+    engines = _engines(args, encoding)
+    with Workers(args.jobs) as workers:
+        coder = FileCoder(Packer(engines, workers, args.exact), args.force, args.verify, args.salvage)
+        if not args.test:
+            prepare_folders(plan, engines.own if encoding else None)
+        action, label, verb = (
+            (coder.compress, "compressing", "Compressed")
+            if encoding
+            else (coder.test, "testing", "Tested")
+            if args.test
+            else (coder.decompress, "restoring", "Restored")
+        )
+        summary = run_job(plan, action, workers, label, passes=1 + args.verify)
+    if encoding and (own := engines.own):
+        if others := sum(result.header.model_id != own.id for result in summary.results):
+            say(
+                f"Your model does not fit {counted(others, 'file')}, or did worse on them than "
+                "another method. --info shows what coded each."
+            )
+    if args.json:
+        print_json(summary.to_dict(verified=args.verify or not encoding))
+    elif summary.results or len(summary.failures) != 1:
+        print(printable(summary.describe(verb)))
+    return summary.status
+
+
+def show_info(args: Namespace) -> int:
+    engines, summary = _engines(args, encoding=False), Summary()
+    found: dict[Path, dict[str, Any]] = {}
+    for item in make_plan(args.paths, None, decoding=True, writing=False).items:
+        try:
+            if not item.source.is_file():
+                raise UserError("it is not a file")
+            found[item.source] = describe_archive(item.source, engines)
+        except ArdmError as error:
+            summary.fail(item, str(error), error.status)
+        except OSError as error:
+            summary.fail(item, explain(error), 1)
+    if args.json:
+        files = {str(path): facts for path, facts in found.items()}
+        print_json({"files": files, "failed": summary.failures})
+    for path, facts in () if args.json else found.items():
+        lines = (f"  {name.replace('_', ' '):18}{value}" for name, value in facts.items())
+        print(printable(str(path)), *lines, sep="\n")
+    return summary.status
