@@ -73,7 +73,7 @@ def _form(args: Namespace) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_intermixed_args(argv)
+    args = build_parser().read(argv)
     form = _form(args)
 
     from tasks import compression

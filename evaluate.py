@@ -1,8 +1,8 @@
 """Evaluate a trained run: the bound in bits per dimension, with its standard error.
 
-  python evaluate.py --workdir runs/demo
-  python evaluate.py --workdir runs/demo --extensive     policies, charts and samples too
-  python evaluate.py --workdir runs/demo --watch         beside a live train.py
+python evaluate.py --workdir runs/demo
+python evaluate.py --workdir runs/demo --extensive     policies, charts and samples too
+python evaluate.py --workdir runs/demo --watch         beside a live train.py
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    args = build_parser().read(argv)
     if args.data and args.watch:
         raise UserError("--watch evaluates the run's own data. Leave out --data.")
 

@@ -1,9 +1,9 @@
 """Draw samples from a trained run, or fill in part of a picture, a recording or a text.
 
-  python sample.py --workdir runs/demo --num 64
-  python sample.py --workdir runs/demo --inpaint digit.png --mask mask.png   white means fill
-  python sample.py --workdir runs/sc09_small --inpaint word.wav --mask 0.4-0.5
-  python sample.py --workdir runs/text_small --prompt "the ___ of the world"
+python sample.py --workdir runs/demo --num 64
+python sample.py --workdir runs/demo --inpaint digit.png --mask mask.png   white means fill
+python sample.py --workdir runs/sc09_small --inpaint word.wav --mask 0.4-0.5
+python sample.py --workdir runs/text_small --prompt "the ___ of the world"
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    args = build_parser().read(argv)
     if args.mask and not args.inpaint:
         raise UserError("--mask needs an example to fill. Pass --inpaint FILE.")
     if args.watch and args.out:
@@ -64,7 +64,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             show_progress=True,
         )
         name = "inpainted" if args.inpaint else "samples" if args.prompt is None else "prompted"
-        out = output_path(args.out, run.folder.samples(run.step) / f"{name}-{args.seed}", task.space)
+        out = output_path(
+            args.out, run.folder.samples(run.step) / f"{name}-{args.seed}", task.space
+        )
         if args.inpaint:
             files = inpaint_file(generation, args.inpaint, args.mask, count, out)
         elif args.prompt is not None:

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--allow-changes", action="store_true", help="resume although settings or data differ"
     )
     parser.add_argument("overrides", nargs="*", metavar="key.sub=value", help="config overrides")
-    args = parser.parse_intermixed_args(argv)
+    args = parser.read(argv)
 
     from tasks.registry import load_config
     from tasks.training import train

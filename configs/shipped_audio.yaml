@@ -10,14 +10,14 @@ data:
   balanced: true
   augment: [loudness, gaps]
 model:
-  network: {name: window, radius: 16, width: 48, depth: 2}
+  network: {name: window, radius: 16, width: 64, depth: 2}
   head: {name: logistic, components: 3}
   order: left_to_right
-loss: {units: 1024}
+loss: {units: 1536}
 optimizer: {name: adamw, lr: 6e-3, betas: [0.9, 0.99], weight_decay: 0.02, clip_norm: 2.0}
 schedule: {name: cosine, warmup_steps: 100}
 train:
-  steps: 4000
+  steps: 3000
   batch_size: 6
   ema_decay: 0.99
   eval_every: 1000

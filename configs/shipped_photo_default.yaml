@@ -16,9 +16,10 @@ loss: {units: 128}
 optimizer: {name: adamw, lr: 4e-3, betas: [0.9, 0.99], weight_decay: 0.02, clip_norm: 2.0}
 schedule: {name: cosine, warmup_steps: 200}
 train:
-  steps: 24000
+  steps: 12000
   batch_size: 32
   ema_decay: 0.995
   log_every: 200
   eval_every: 4000
+  eval_examples: 256
   checkpoint_every: 4000

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from data.examples import Values
-from utils.errors import suggestion
-from utils.errors import UserError
+from utils.errors import UserError, suggestion
 from utils.space import Space
 
 Floats = NDArray[np.float32]

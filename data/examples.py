@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from utils.config import Fraction, Location
-from utils.errors import suggestion
 from utils.console import counted, say
-from utils.errors import UserError
+from utils.errors import UserError, suggestion
 from utils.randomness import derive_seed
 from utils.space import Space
 from utils.training.settings import DataConfig

@@ -6,10 +6,13 @@ from data.pictures import PicturesConfig
 from data.recordings import RecordingsConfig
 from data.speech_commands import SpeechCommandsConfig
 from data.texts import TextsConfig
+from data.vision import Cifar10Config, MnistConfig
 
 SOURCES: dict[str, type[SourceConfig]] = {
     "arrays": ArraysConfig,
+    "cifar10": Cifar10Config,
     "demo_digits": DemoDigitsConfig,
+    "mnist": MnistConfig,
     "pictures": PicturesConfig,
     "recordings": RecordingsConfig,
     "speech_commands": SpeechCommandsConfig,

@@ -1,33 +1,21 @@
 """SC09: the words zero to nine of Speech Commands v0.02, in its official layout."""
 
-import tempfile
 from pathlib import Path
 
+from data.downloads import fetch_into
 from data.recordings import RecordingsConfig
-from utils.console import say
-from utils.errors import UserError, first_line
+from utils.errors import UserError
 
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 ARCHIVE = "http://download.tensorflow.org/data/speech_commands_v0.02.tar.gz"
 _UNPACKED = Path("SpeechCommands", "speech_commands_v0.02")  # Where torchaudio puts it.
 
 
-def _download(root: Path) -> None:
-    """Fetch beside `root` and move into place, so that a failure leaves nothing behind."""
+def _download(scratch: Path) -> Path:
     from torchaudio.datasets import SPEECHCOMMANDS
 
-    say(f"{root} does not exist. Downloading Speech Commands (2.3 GB) to it.")
-    parent = next(folder for folder in root.parents if folder.exists())
-    with tempfile.TemporaryDirectory(dir=parent, prefix=".download-") as scratch:
-        try:
-            SPEECHCOMMANDS(scratch, download=True)
-        except Exception as error:
-            raise UserError(
-                f"Cannot download Speech Commands ({first_line(error)}). Unpack {ARCHIVE} into "
-                f"{root}, or pass data.root=FOLDER if you have it elsewhere."
-            ) from None
-        root.parent.mkdir(parents=True, exist_ok=True)
-        (Path(scratch) / _UNPACKED).rename(root)
+    SPEECHCOMMANDS(scratch, download=True)
+    return scratch / _UNPACKED
 
 
 class SpeechCommandsConfig(RecordingsConfig):
@@ -35,8 +23,9 @@ class SpeechCommandsConfig(RecordingsConfig):
     download: bool = False
 
     def fetch(self) -> None:
-        if self.download and len(self.root) == 1 and not Path(self.root[0]).exists():
-            _download(Path(self.root[0]))
+        if self.download and len(self.root) == 1:
+            root = Path(self.root[0])
+            fetch_into(root, "Speech Commands", _download, f"Unpack {ARCHIVE} there")
 
     def roots(self) -> list[Path]:
         return [r / _UNPACKED if (r / _UNPACKED).is_dir() else r for r in super().roots()]

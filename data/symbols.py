@@ -26,5 +26,7 @@ def decode(values: Values, alphabet: str, hidden: np.ndarray | None = None) -> s
     """`_` stands for each hidden value. Bytes that are not UTF-8 become replacement marks."""
     blanks = np.zeros(values.shape, bool) if hidden is None else hidden
     if alphabet:
-        return "".join("_" if b else alphabet[v] for v, b in zip(values.flat, blanks.flat, strict=True))
+        return "".join(
+            "_" if b else alphabet[v] for v, b in zip(values.flat, blanks.flat, strict=True)
+        )
     return np.where(blanks, ord("_"), values).astype(np.uint8).tobytes().decode(errors="replace")

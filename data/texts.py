@@ -55,7 +55,9 @@ class TextsConfig(SourceConfig):
         for root in self.roots():
             inside = visible_files(root) if root.is_dir() else [root]
             official = [file for file in inside if file.name in ("text8", "text8.zip")][:1]
-            files += official or [f for f in inside if f == root or f.suffix.lower() in (".txt", ".md")]
+            files += official or [
+                f for f in inside if f == root or f.suffix.lower() in (".txt", ".md")
+            ]
         alphabet = symbols.TEXT8 if self.alphabet == "text8" else ""
         joined = (" " if alphabet else "\n").join(map(self._read, files))
         text = symbols.encode(joined.rstrip("\n") if alphabet else joined, alphabet)
@@ -67,4 +69,6 @@ class TextsConfig(SourceConfig):
             )
         parts = np.split(text, [len(text) - 2 * held, len(text) - held])
         space = Space("text", (self.length, 1), len(alphabet) or 256, alphabet=alphabet)
-        return Dataset(space, {s: Pieces(p, self.length) for s, p in zip(SPLITS, parts, strict=True)})
+        return Dataset(
+            space, {s: Pieces(p, self.length) for s, p in zip(SPLITS, parts, strict=True)}
+        )

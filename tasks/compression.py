@@ -74,7 +74,9 @@ def code_files(args: Namespace) -> int:
         say(f"Leaving out {counted(plan.ignored, 'file')} whose names do not end in .ardm.")
     engines = _engines(args, encoding)
     with Workers(args.jobs) as workers:
-        coder = FileCoder(Packer(engines, workers, args.exact), args.force, args.verify, args.salvage)
+        coder = FileCoder(
+            Packer(engines, workers, args.exact), args.force, args.verify, args.salvage
+        )
         if not args.test:
             prepare_folders(plan, engines.own if encoding else None)
         action, label, verb = (

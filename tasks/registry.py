@@ -10,8 +10,7 @@ import torch
 from tasks.ardm.settings import ArdmConfig
 from tasks.ardm.task import ArdmTask
 from utils.config import apply_overrides, read_settings, validate
-from utils.errors import suggestion
-from utils.errors import UserError
+from utils.errors import UserError, suggestion
 from utils.randomness import derive_seed
 from utils.training.settings import RunConfig
 from utils.training.task import Task

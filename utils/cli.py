@@ -3,12 +3,13 @@
 import argparse
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from utils.console import say
 from utils.errors import ArdmError, UserError, explain
+from utils.plugins import load_plugin
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,6 +21,21 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # A later flag must not make today's command ambiguous.
         )
+        self.add_argument(
+            "--plugin",
+            type=path,
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="run this file first, to register your own networks or data sources",
+        )
+
+    def read(self, argv: Sequence[str] | None) -> argparse.Namespace:
+        """Parse the arguments, and load the plugins that they name."""
+        args = self.parse_intermixed_args(argv)
+        for plugin in args.plugin:
+            load_plugin(plugin)
+        return args
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See {self.prog} --help.")

@@ -167,7 +167,7 @@ def _describe(error: ErrorDetails, settings: Any) -> str:
         case "unknown_choice":
             problem = f"cannot be {context['given']!r:.60}" if context["given"] else "is missing"
             hint = suggestion(context["given"], context["known"])
-            return f"{prefix}{context['key']} {problem}. {hint}"
+            return f"{prefix}{context['key']} {problem}. {hint} For one of your own, pass --plugin."
         case "missing":
             return f"{key} lacks a value. Add it to the config, or pass {key}=VALUE."
         case "value_error":

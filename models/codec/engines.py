@@ -28,7 +28,9 @@ class Engine(Protocol):
     def encode(self, segments: Sequence[Integers], layout: Layout) -> list[bytes | None]:
         """A payload for each segment, or None where its values are beyond the model."""
 
-    def decode(self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout) -> list[Integers]: ...
+    def decode(
+        self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout
+    ) -> list[Integers]: ...
 
 
 class Engines:

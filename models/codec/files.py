@@ -43,7 +43,7 @@ class _Hasher(io.RawIOBase):
 
 def _content(file: BinaryIO, form: Form) -> Content:
     size = file.seek(0, os.SEEK_END)
-    return as_bytes(file, size) if form == Form.BYTES else take_apart(file, size)
+    return take_apart(file, size) if form in (Form.PNG, Form.WAV) else as_bytes(file, size)
 
 
 def _digest(content: Content) -> tuple[Any, ...]:
@@ -79,12 +79,19 @@ class FileCoder:
                 try:
                     header = self._unpacker(packed, archive).header
                     content = _content(original, header.form)
-                    same = (content.parameter, content.checksum()) == (header.parameter, header.checksum)
-                    intact = same and all(_payload_checksum(packed, s.length) == s.checksum for s in header.segments)
+                    same = (content.parameter, content.checksum()) == (
+                        header.parameter,
+                        header.checksum,
+                    )
+                    intact = same and all(
+                        _payload_checksum(packed, s.length) == s.checksum for s in header.segments
+                    )
                 except (DamageError, NotPngError):
                     intact = False
                 if intact and not (self.packer.exact and header.form == Form.PNG):
-                    return Result(item.target, plain.stat().st_size, header.file_bytes, header, True)
+                    return Result(
+                        item.target, plain.stat().st_size, header.file_bytes, header, True
+                    )
         differs = " and does not match" if item.resumable else ""
         raise UserError(f"{item.target} exists{differs}. Pass --force to replace it")
 
@@ -96,10 +103,15 @@ class FileCoder:
             with atomic_write(item.target, like=before) as out:
                 header = self.packer.pack(source, before.st_size, out, tick, item.target.parent)
                 if self.verify:
-                    self._compare(source, self._unpacker(out, item.target), item.target.parent, tick)
+                    self._compare(
+                        source, self._unpacker(out, item.target), item.target.parent, tick
+                    )
                 after = os.fstat(source.fileno())
                 grew = source.seek(before.st_size) >= 0 and source.read(1)
-                if grew or (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+                if grew or (after.st_size, after.st_mtime_ns) != (
+                    before.st_size,
+                    before.st_mtime_ns,
+                ):
                     raise UserError("it changed while it was read. Try again when it is complete")
         return Result(item.target, before.st_size, header.file_bytes, header)
 

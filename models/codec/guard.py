@@ -17,7 +17,9 @@ _LARGEST = 2.0**40
 
 
 @compiled
-def _round(steps: NDArray[np.float64], band: float) -> tuple[NDArray[np.float64], NDArray[np.int64], bool]:
+def _round(
+    steps: NDArray[np.float64], band: float
+) -> tuple[NDArray[np.float64], NDArray[np.int64], bool]:
     rounded, close, finite = np.empty_like(steps), 0, True
     for i in range(len(steps)):
         value = min(max(steps[i], -_LARGEST), _LARGEST)  # -inf marks an impossible digit.
@@ -39,7 +41,9 @@ class Guard:
         self._listed = np.array(listed or [], np.int64)
         self._seen = 0
 
-    def round(self, values: NDArray[np.float64], grid: int, gain: float = 1.0) -> NDArray[np.float64]:
+    def round(
+        self, values: NDArray[np.float64], grid: int, gain: float = 1.0
+    ) -> NDArray[np.float64]:
         """To whole steps of 1 / `grid`. The head has multiplied the outputs by `gain`."""
         steps = (values * grid).ravel()
         rounded, close, finite = _round(steps, BAND * grid * gain)
@@ -60,5 +64,7 @@ class Guard:
 
     @classmethod
     def unpack(cls, reader: varints.Reader) -> "Guard":
-        gaps = [reader.number(1 << 40) for _ in range(reader.number(min(reader.remaining, 1 << 22)))]
+        gaps = [
+            reader.number(1 << 40) for _ in range(reader.number(min(reader.remaining, 1 << 22)))
+        ]
         return cls(np.cumsum(gaps, dtype=np.int64).tolist())

@@ -72,7 +72,11 @@ class GuardedEngine:
         tensors = {name: torch.tensor(array) for name, array in model.tensors.items()}
         self.ranks, components = tensors.pop("ranks", None), tensors.pop("components", None)
         shape = (self.ardm.process.stages, self.ardm.process.units)
-        if self.ranks is None or components is None or {self.ranks.shape, components.shape} != {shape}:
+        if (
+            self.ranks is None
+            or components is None
+            or {self.ranks.shape, components.shape} != {shape}
+        ):
             raise DamageError(f"the model file {model.name} lacks its order")
         load_weights(self.ardm, tensors, model.name)
         # MPS has no float64.
@@ -88,10 +92,15 @@ class GuardedEngine:
     def accepts(self, layout: Layout) -> bool:
         space = self.model.space
         if space.kind == "audio":
-            return layout.is_audio and (layout.channels, layout.levels) == (space.channels, space.levels)
+            return layout.is_audio and (layout.channels, layout.levels) == (
+                space.channels,
+                space.levels,
+            )
         depth_fits = space.kind == "array" or layout.sample_bytes != 2 or space.levels > 256
         flat_fits = len(space.shape) == 3 or layout.width == 1
-        return not layout.is_audio and layout.channels == space.channels and depth_fits and flat_fits
+        return (
+            not layout.is_audio and layout.channels == space.channels and depth_fits and flat_fits
+        )
 
     def rows_per_segment(self, layout: Layout, rows: int) -> int:
         across = -(-layout.width // self._tile[1])
@@ -141,7 +150,9 @@ class GuardedEngine:
     def encode(self, segments: Sequence[Integers], layout: Layout) -> list[bytes | None]:
         return self.encode_and_score(segments)[0]
 
-    def decode(self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout) -> list[Integers]:
+    def decode(
+        self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout
+    ) -> list[Integers]:
         segments = [np.zeros((height, layout.width, layout.channels), np.int32) for height in rows]
         tiles, streams = [], []
         for payload, values in zip(payloads, segments, strict=True):

@@ -27,7 +27,9 @@ def _model(header: Header, engines: Engines, archive: Path) -> dict[str, Any]:
         return {}
     own = engines.own if engines.own and engines.own.id == header.model_id else None
     path = engines.locate(header.model_id, archive)
-    name = f"{path.stem} (shipped)" if path and path in shipped_files() else name_for(header.model_id)
+    name = (
+        f"{path.stem} (shipped)" if path and path in shipped_files() else name_for(header.model_id)
+    )
     if not (model := own or (path and ModelFile.read(path))):
         return {"model": f"{name} (not found here)", "level_or_budget": header.setting}
     if model.engine == "grid":

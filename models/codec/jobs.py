@@ -43,7 +43,9 @@ class Summary:
             "original_bytes": sum(result.original_bytes for result in self.results),
             "compressed_bytes": sum(result.archive_bytes for result in self.results),
             "bpd": 8 * sum(segment.length for segment, _ in segments) / dims if dims else None,
-            "file_bpd": 8 * sum(result.archive_bytes for result in sampled) / dims if dims else None,
+            "file_bpd": 8 * sum(result.archive_bytes for result in sampled) / dims
+            if dims
+            else None,
             "verified": verified and not self.failures,
             "seconds": round(self.seconds, 3),
         }

@@ -90,7 +90,10 @@ def code_value(coder: rans.Coder, mixture: Mixture, alphabet: Alphabet, value: i
         value = _guess(mixture, (point + 0.5) / (1 << precision))
     low = index_of(alphabet, value)
     high = low + 1
-    start, end = _start(mixture, alphabet, low, precision), _start(mixture, alphabet, high, precision)
+    start, end = (
+        _start(mixture, alphabet, low, precision),
+        _start(mixture, alphabet, high, precision),
+    )
     stride = 1
     while coder.decoding and not (start <= point < end and high - low == 1):
         # Gallop until the point lies between the two ends, then bisect.

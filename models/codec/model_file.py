@@ -34,7 +34,9 @@ class ModelFile:
         return name_for(self.id)
 
     @classmethod
-    def create(cls, engine: str, space: Space, settings: dict[str, Any], tensors: Tensors) -> "ModelFile":
+    def create(
+        cls, engine: str, space: Space, settings: dict[str, Any], tensors: Tensors
+    ) -> "ModelFile":
         about = {"version": VERSION, "engine": engine, "space": space.to_dict(), "model": settings}
         # One key, because safetensors writes several in no fixed order.
         content = safetensors.numpy.save(tensors, {"ardm": json.dumps(about, sort_keys=True)})

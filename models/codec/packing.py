@@ -103,7 +103,9 @@ class Packer:
             for coded in self._region(region, usable, counted, lambda done: tick(done / total)):
                 spool.write(coded.payload)
                 checksum = zlib.crc32(coded.payload)
-                segment = Segment(coded.method, region.layout, coded.rows, len(coded.payload), checksum)
+                segment = Segment(
+                    coded.method, region.layout, coded.rows, len(coded.payload), checksum
+                )
                 header.segments.append(segment)
                 if engine and coded.method == Method.MODEL:
                     header.model_id, header.setting = engine.model.id, engine.setting
@@ -128,7 +130,9 @@ class Packer:
         for band in counted(region.pieces(most if region.rows <= most else most // rows * rows)):
             yield from self._band(band, rows, layout, engine, tick)
 
-    def _band(self, band: bytes, rows: int, layout: Layout, engine: Engine, tick: Tick) -> list[_Coded]:
+    def _band(
+        self, band: bytes, rows: int, layout: Layout, engine: Engine, tick: Tick
+    ) -> list[_Coded]:
         """The model codes a band in several segments, and the standard codecs in one."""
 
         def by_model(start: int) -> _Coded:

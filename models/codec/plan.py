@@ -41,7 +41,9 @@ def _walk(root: Path, avoid: Path) -> Iterator[tuple[Path, list[str]]]:
     for name, folders, files in os.walk(root, onerror=unreadable.append):
         folder = Path(name)
         links = [entry for entry in folders if (folder / entry).is_symlink()]
-        folders[:] = sorted(f for f in folders if f not in links and (folder / f).resolve() != avoid)
+        folders[:] = sorted(
+            f for f in folders if f not in links and (folder / f).resolve() != avoid
+        )
         yield folder, sorted(files + links)
     for error in unreadable:
         yield Path(error.filename).parent, [Path(error.filename).name]
@@ -63,7 +65,9 @@ def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool) -> None:
                 plan.items.append(Item(folder / name, target / _renamed(name, decoding), True))
 
 
-def make_plan(paths: Sequence[Path], out: Path | None, decoding: bool, writing: bool = True) -> Plan:
+def make_plan(
+    paths: Sequence[Path], out: Path | None, decoding: bool, writing: bool = True
+) -> Plan:
     plan = Plan()
     for path in paths:
         if not path.exists():

@@ -39,7 +39,12 @@ def code_categorical(coder: rans.Coder, logits: Steps, digits: NDArray[np.int64]
 
 @compiled
 def code_mixtures(
-    coder: rans.Coder, logits: Steps, means: Steps, log_scales: Steps, levels: int, digits: NDArray[np.int64]
+    coder: rans.Coder,
+    logits: Steps,
+    means: Steps,
+    log_scales: Steps,
+    levels: int,
+    digits: NDArray[np.int64],
 ) -> None:
     """Encode `digits`, or decode into them. The parameters are (units, components)."""
     alphabet = Alphabet(0, levels, np.empty(0, np.int32), np.empty(0, np.int32))

@@ -13,22 +13,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.networks.image_features import UNIT, Floats, on_grid
-from models.networks.lanes import LANES, add_scaled, apply_matrix, dot, update_matrix
+from models.networks.lanes import (
+    LANES,
+    add_scaled,
+    apply_matrix,
+    correlate,
+    dot,
+    peak_sums,
+    update_matrix,
+)
 from utils.jit import compiled, expanded, inlined, inner
 
 Doubles = NDArray[np.float64]
 
 # Recursive least squares: taps on this channel, taps on the other, and memory.
-_OWN_TAPS = np.array([32, 16, 8])
-_OTHER_TAPS = np.array([16, 8, 0])
-_MEMORY = np.array([0.9992, 0.995, 0.975])
-_BANK, _MOST_TAPS = 3, 48
+_OWN_TAPS = np.array([48, 24, 16])
+_OTHER_TAPS = np.array([8, 8, 0])
+_MEMORY = np.array([0.9985, 0.99, 0.975])
+_BANK, _MOST_TAPS = 3, 56
 _PRIOR = 0.3  # The variance of a tap that nothing is known about.
-_LONG_TAPS, _LONG_RATE = 256, 0.004  # Normalised least mean squares, on the blend's errors.
+# Two predictors look 256 errors back: normalised least mean squares, for steady tones, and the
+# peaks of running autocorrelations, for the pitch of a voice.
+_LONG_TAPS, _LONG_RATE = 256, 0.0005
+_PITCH_MEMORY = np.array([0.975, 0.994])
 _RATES = np.array([0.06, 0.3, 0.015, 0.002])  # Running means of |error|; the first is the spread.
 _POOLS, _POOL = 16, 8  # Older errors are seen as sums, which shows the beat of a voice.
 _FLOOR = 0.25
-_FIXED = 24 + _POOLS
+_FIXED = 32 + _POOLS
 _RING = 512  # History is kept newest first, twice over, so that any span is contiguous.
 _SAMPLES, _ERRORS, _SCALED, _SUMS = range(4)
 _COUNT, _CENTRE, _LONG, _LOUDNESS, _ZEROS, _SPREAD, _ENERGY = range(7)
@@ -42,6 +53,8 @@ class Predictors(NamedTuple):
     vectors: Doubles  # (_BANK, 4, _MOST_TAPS): taps, inputs, gain, forgetting
     bank: Doubles  # (_BANK, 3): prediction, recent error, uncertainty
     long_taps: Doubles
+    correlations: Doubles  # (2, _LONG_TAPS)
+    pitch: Doubles  # (2, 4): energy, prediction, and the two sums that fit its gain
     levels: Doubles  # One for each of _RATES.
     scalars: Doubles
 
@@ -76,6 +89,8 @@ def start(channels: int) -> Predictors:
         np.zeros((channels, _BANK, 4, _MOST_TAPS)),
         np.zeros((channels, _BANK, 3)),
         np.zeros((channels, _LONG_TAPS)),
+        np.zeros((channels, 2, _LONG_TAPS)),
+        np.ones((channels, 2, 4)),
         np.full((channels, len(_RATES)), 64.0),
         np.zeros((channels, 7)),
     )
@@ -117,14 +132,47 @@ def _predict(state: Predictors, channel: int, limit: float) -> float:
         state.bank[channel, p, 0] = prediction
         miss = state.bank[channel, p, 1] + _FLOOR
         miss *= miss
+        miss *= miss
         trust = 1.0 / (miss * miss * miss)
         total += trust
         blend += trust * prediction
     return min(max(blend / total, -limit), limit)
 
 
+@inlined
+def _describe_pitch(state: Predictors, channel: int, row: Floats) -> None:
+    """What the error was one period ago, how large, and how far to trust that."""
+    past = _recent(state, channel, _SCALED)
+    for j in range(2):
+        pitch = state.pitch[channel, j]
+        weight, echo, size, square = peak_sums(
+            state.correlations[channel, j], past, _LONG_TAPS // LANES
+        )
+        share = 1.0 / (weight + 1e-30)
+        pitch[1] = echo * share / pitch[0]
+        row[4 * j], row[4 * j + 1] = (
+            on_grid(4.0 * pitch[1]),
+            on_grid(4.0 * pitch[1] * pitch[2] / pitch[3]),
+        )
+        row[4 * j + 2] = on_grid(2.0 * size * share - 2.0)
+        row[4 * j + 3] = on_grid(6.0 * math.sqrt(square * share) / pitch[0] - 2.0)
+
+
+@inlined
+def _follow_pitch(state: Predictors, channel: int, scaled: float) -> None:
+    past = _recent(state, channel, _SCALED)
+    for j in range(2):
+        pitch, memory = state.pitch[channel, j], _PITCH_MEMORY[j]
+        correlate(state.correlations[channel, j], past, scaled, memory, _LONG_TAPS // LANES)
+        pitch[0] = pitch[0] * memory + (scaled * scaled + 0.01)
+        pitch[2] = pitch[2] * 0.996 + (pitch[1] * scaled + 1e-4)
+        pitch[3] = pitch[3] * 0.996 + (pitch[1] * pitch[1] + 1e-3)
+
+
 @inner
-def describe_sample(state: Predictors, channel: int, limit: float, row: Floats) -> tuple[float, float]:
+def describe_sample(
+    state: Predictors, channel: int, limit: float, row: Floats
+) -> tuple[float, float]:
     """Fill the row for this channel's next sample, and return its centre and spread."""
     scalars, levels = state.scalars[channel], state.levels[channel]
     centre, spread = _predict(state, channel, limit), levels[0] + _FLOOR
@@ -148,9 +196,10 @@ def describe_sample(state: Predictors, channel: int, limit: float, row: Floats) 
     row[20] = on_grid(max(-4.0, min(4.0, centre * scale)) * 0.5)
     other = _recent(state, 1 - channel, _SCALED)[0] if len(state.history) == 2 else 0.0
     row[21], row[22], row[23] = on_grid(other), on_grid(abs(other)), UNIT * channel
+    _describe_pitch(state, channel, row[24:])
     sums = _recent(state, channel, _SUMS)
     for j in range(_POOLS):
-        row[24 + j] = _contrast((sums[j * _POOL] - sums[(j + 1) * _POOL]) / _POOL, spread)
+        row[32 + j] = _contrast((sums[j * _POOL] - sums[(j + 1) * _POOL]) / _POOL, spread)
     errors, window = _recent(state, channel, _ERRORS), row[_FIXED:]
     for j in range(len(window)):
         window[j] = on_grid(errors[j] * scale)
@@ -160,7 +209,11 @@ def describe_sample(state: Predictors, channel: int, limit: float, row: Floats) 
 @inner
 def _adapt(state: Predictors, channel: int, p: int, error: float, variance: float) -> None:
     """Least squares in which each sample counts by its precision, so loud ones do not rule."""
-    size, covariance, vectors = _size(state, p), state.covariance[channel, p], state.vectors[channel, p]
+    size, covariance, vectors = (
+        _size(state, p),
+        state.covariance[channel, p],
+        state.vectors[channel, p],
+    )
     taps, inputs, gain, forgetting = vectors[0], vectors[1], vectors[2], vectors[3]
     apply_matrix(covariance, inputs, gain, size // LANES)
     doubt = dot(inputs, gain, size // LANES)
@@ -190,17 +243,18 @@ def observe_sample(state: Predictors, channel: int, sample: float) -> None:
     scalars, levels = state.scalars[channel], state.levels[channel]
     error, spread = sample - scalars[_CENTRE], scalars[_SPREAD]
     scalars[_ZEROS] = scalars[_ZEROS] + 1 if sample == 0 else 0.0
-    typical = 0.5 * spread + 0.3 * levels[1] + 0.2 * abs(error)
+    typical = 0.6 * spread + 0.3 * levels[1] + 0.1 * abs(error)
     young = 1.0 / (scalars[_COUNT] + 1.2)
     for p in range(_BANK):
         miss = sample - state.bank[channel, p, 0]
         if scalars[_ZEROS] <= _MOST_TAPS:  # Silence has nothing to teach.
             _adapt(state, channel, p, miss, 2.0 * typical * typical)
-        state.bank[channel, p, 1] = _decay(state.bank[channel, p, 1], abs(miss), max(0.03, young))
+        state.bank[channel, p, 1] = _decay(state.bank[channel, p, 1], abs(miss), max(0.025, young))
     past = _recent(state, channel, _SCALED)
     scaled = math.floor(min(max(error / spread, -4.0), 4.0) * 4096 + 0.5) / 4096
     step = _LONG_RATE * (scaled - scalars[_LONG]) * _LONG_TAPS / (scalars[_ENERGY] + _LONG_TAPS)
-    add_scaled(state.long_taps[channel], past, step / 8, _LONG_TAPS // LANES)
+    add_scaled(state.long_taps[channel], past, step, _LONG_TAPS // LANES)
+    _follow_pitch(state, channel, scaled)
     scalars[_ENERGY] += scaled * scaled - past[_LONG_TAPS - 1] * past[_LONG_TAPS - 1]
     for j in range(len(_RATES)):
         levels[j] = _decay(levels[j], abs(error), max(_RATES[j], young))

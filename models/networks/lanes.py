@@ -21,6 +21,17 @@ def _open(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Vector
     return v, [v.data(t, value) if isinstance(t, types.Array) else value for t, value in pairs]
 
 
+def _accumulate(builder: Any, total: Value, term: Value) -> None:
+    builder.store(builder.fadd(builder.load(total), term), total)
+
+
+def _add_lanes(builder: Any, total: Value) -> Value:
+    sums = [builder.extract_element(builder.load(total), ir.IntType(32)(i)) for i in range(LANES)]
+    while half := len(sums) // 2:
+        sums = [builder.fadd(sums[i], sums[half + i]) for i in range(half)]
+    return sums[0]
+
+
 @intrinsic
 def dot(_typing: Any, a: Any, b: Any, blocks: Any) -> Any:
     """Each lane sums its own products in order, then the lanes are added as a tree."""
@@ -30,11 +41,8 @@ def dot(_typing: Any, a: Any, b: Any, blocks: Any) -> Any:
         total = v.variable()
         with v.loop(blocks) as j:
             product = builder.fmul(v.load(v.offset(a, j, LANES)), v.load(v.offset(b, j, LANES)))
-            builder.store(builder.fadd(builder.load(total), product), total)
-        sums = [builder.extract_element(builder.load(total), ir.IntType(32)(i)) for i in range(LANES)]
-        while half := len(sums) // 2:
-            sums = [builder.fadd(sums[i], sums[half + i]) for i in range(half)]
-        return sums[0]
+            _accumulate(builder, total, product)
+        return _add_lanes(builder, total)
 
     return types.float64(a, b, types.int64), generate
 
@@ -67,7 +75,7 @@ def apply_matrix(_typing: Any, matrix: Any, x: Any, result: Any, blocks: Any) ->
                     i = builder.add(builder.add(pair, pair), pair.type(parity))
                     row = v.load(v.offset(v.offset(matrix, i, size), j, LANES))
                     product = builder.fmul(row, v.broadcast(v.offset(x, i)))
-                    builder.store(builder.fadd(builder.load(total), product), total)
+                    _accumulate(builder, total, product)
             v.store(builder.fadd(*map(builder.load, totals)), v.offset(result, j, LANES))
 
     return types.void(matrix, x, result, types.int64), generate
@@ -88,3 +96,43 @@ def update_matrix(_typing: Any, matrix: Any, u: Any, g: Any, blocks: Any) -> Any
                 v.store(builder.fmul(less, builder.fmul(v.broadcast(v.offset(g, i)), g_j)), place)
 
     return types.void(matrix, u, g, types.int64), generate
+
+
+@intrinsic
+def correlate(_typing: Any, sums: Any, past: Any, new: Any, memory: Any, blocks: Any) -> Any:
+    """sums = sums * memory + (past * new + 1e-9). The constant keeps subnormals away."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        v, (sums, past, new, memory, blocks) = _open(context, builder, signature, args)
+        with v.loop(blocks) as j:
+            place = v.offset(sums, j, LANES)
+            product = builder.fmul(v.load(v.offset(past, j, LANES)), v.splat(new))
+            kept = builder.fmul(v.load(place), v.splat(memory))
+            v.store(builder.fadd(kept, builder.fadd(product, v.constant(1e-9))), place)
+
+    return types.void(sums, past, types.float64, types.float64, types.int64), generate
+
+
+@intrinsic
+def peak_sums(_typing: Any, r: Any, past: Any, blocks: Any) -> Any:
+    """The sums of r^4 times 1, r past, |past| and r^2. The power picks out r's peaks."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Value:
+        v, (r, past, blocks) = _open(context, builder, signature, args)
+        totals = [v.variable() for _ in range(4)]
+        with v.loop(blocks) as j:
+            here, earlier = v.load(v.offset(r, j, LANES)), v.load(v.offset(past, j, LANES))
+            square = builder.fmul(here, here)
+            weight = builder.fmul(square, square)
+            factors = (
+                v.constant(1.0),
+                builder.fmul(here, earlier),
+                v.call("fabs", earlier),
+                square,
+            )
+            for total, factor in zip(totals, factors, strict=True):
+                _accumulate(builder, total, builder.fmul(weight, factor))
+        sums = [_add_lanes(builder, total) for total in totals]
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(types.float64, 4)(r, past, types.int64), generate

@@ -10,7 +10,7 @@ A network maps `(x, mask, time, at)` to outputs:
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -62,7 +62,6 @@ class UNetConfig(NetworkConfig):
     widths: Annotated[tuple[Width, ...], Field(min_length=1, max_length=8)] = (256,)
     blocks: tuple[Depth, ...] = (32,)
     attention: bool = True
-    dense: Annotated[Natural, Field(le=16384)] = 0  # The width of an MLP over the lowest level.
     output_kernel: Annotated[Positive, Field(le=3)] = 3
     dropout: Fraction = 0.0
 
@@ -93,6 +92,32 @@ class DilatedConvConfig(NetworkConfig):
         return DilatedConv(self, ports)
 
 
+class TransformerConfig(NetworkConfig):
+    """The defaults are the paper's."""
+
+    width: Width = 768
+    layers: Annotated[Positive, Field(le=256)] = 12
+    heads: Positive = 12
+    mlp: Annotated[Positive, Field(le=65536)] = 3072
+    activation: Literal["gelu", "relu"] = "gelu"
+    positions: Literal["sinusoidal", "rotary"] = "sinusoidal"
+    # A convolution over this many embeddings each way spares a short run learning adjacency.
+    neighbours: Annotated[Natural, Field(le=32)] = 0
+    dropout: Fraction = 0.0
+    can_be_causal = True
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % (4 * self.heads):
+            raise ValueError("model.network.width must be a multiple of 4 times its heads.")
+        return self
+
+    def build(self, ports: Ports) -> "nn.Module":
+        from models.networks.transformer import TransformerDenoiser
+
+        return TransformerDenoiser(self, ports)
+
+
 class WindowConfig(NetworkConfig):
     radius: Annotated[Positive, Field(ge=2, le=64)] = 3
     width: Annotated[Positive, Field(multiple_of=16, le=512)] = 64
@@ -112,5 +137,6 @@ class WindowConfig(NetworkConfig):
 NETWORKS: dict[str, type[NetworkConfig]] = {
     "unet": UNetConfig,
     "dilated_conv": DilatedConvConfig,
+    "transformer": TransformerConfig,
     "window": WindowConfig,
 }

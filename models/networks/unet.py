@@ -49,28 +49,6 @@ class Attention(nn.Module):
         return result
 
 
-class Dense(nn.Module):
-    """An MLP over a whole feature map. It knows where things are, so centred shapes come early."""
-
-    def __init__(self, width: int, pixels: int, hidden: int) -> None:
-        super().__init__()
-        self.narrow = nn.Sequential(_norm(width), nn.SiLU(), nn.Conv2d(width, width // 4, 1))
-        self.layers = nn.Sequential(
-            nn.Linear(pixels * (width // 4), hidden),
-            nn.LayerNorm(hidden),
-            nn.SiLU(),
-            nn.Linear(hidden, hidden),
-            nn.SiLU(),
-            nn.Linear(hidden, pixels * (width // 4)),
-        )
-        self.widen = nn.Linear(width // 4, width)
-
-    def forward(self, h: Tensor) -> Tensor:
-        narrow = self.narrow(h).movedim(1, -1)
-        result: Tensor = h + self.widen(self.layers(narrow.flatten(1)).view(narrow.shape)).movedim(-1, 1)
-        return result
-
-
 class UNet(nn.Module):
     def __init__(self, config: UNetConfig, ports: Ports) -> None:
         super().__init__()
@@ -94,8 +72,6 @@ class UNet(nn.Module):
         self.middle = nn.ModuleList([block(current, config.widths[-1])])
         current = config.widths[-1]
         self.attention = Attention(current) if config.attention else nn.Identity()
-        pixels = math.prod(-(-side // 2 ** (len(levels) - 1)) for side in ports.space.shape[:2])
-        self.dense = Dense(current, pixels, config.dense) if config.dense else nn.Identity()
         self.middle.append(block(current, current))
         for number, (width, blocks) in enumerate(reversed(levels)):
             if number:
@@ -114,7 +90,7 @@ class UNet(nn.Module):
             skips.append(h := F.avg_pool2d(h, 2, ceil_mode=True) if level else h)
             for _ in range(blocks):
                 skips.append(h := next(down)(h, time))
-        h = self.middle[1](self.dense(self.attention(self.middle[0](h, time))), time)
+        h = self.middle[1](self.attention(self.middle[0](h, time)), time)
         for number, blocks in enumerate(reversed(self._blocks)):
             if number:
                 height, width = skips[-1].shape[2:]

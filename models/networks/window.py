@@ -46,9 +46,13 @@ class CausalView(nn.Module):
         zero = 0 if self._is_image else self._space.levels // 2
         if self._is_image:
             top = self._space.levels - 1
-            arrays = image_features.describe_positions(values, where, self._offsets, top, self.features)
+            arrays = image_features.describe_positions(
+                values, where, self._offsets, top, self.features
+            )
         else:
-            arrays = audio_features.describe_positions(values - zero, where, float(zero), self.features)
+            arrays = audio_features.describe_positions(
+                values - zero, where, float(zero), self.features
+            )
         rows, anchors = (torch.from_numpy(array).to(x.device, mask.dtype) for array in arrays)
         anchors = anchors[..., : 2 * x.shape[-1]]
         return rows / UNIT, anchors[..., ::2] + zero, anchors[..., 1::2]

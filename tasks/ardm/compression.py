@@ -121,7 +121,9 @@ def _seconds_per_example(engine: Engine, task: ArdmTask) -> float:
     return (time.perf_counter() - started) * sum(map(len, engine.policy)) / len(x)
 
 
-def code_test_split(run: Run, engine: Engine, limit: int | None, workers: Workers) -> dict[str, Any]:
+def code_test_split(
+    run: Run, engine: Engine, limit: int | None, workers: Workers
+) -> dict[str, Any]:
     task = run.task
     assert isinstance(task, ArdmTask)
     split, space = task.data.splits["test"], task.space
@@ -141,7 +143,9 @@ def code_test_split(run: Run, engine: Engine, limit: int | None, workers: Worker
 
     def batches() -> Iterator[list[Example]]:
         for start in range(0, len(indices), size):
-            examples = (_example(split.read(i), space, folder, i) for i in indices[start : start + size])
+            examples = (
+                _example(split.read(i), space, folder, i) for i in indices[start : start + size]
+            )
             yield from (list(same) for _, same in groupby(examples, lambda e: e.layout))
 
     coder, ours, peers = _SplitCoder(task, engine), Counter[str](), Counter[str]()

@@ -15,9 +15,13 @@ Measure = Callable[[], dict[str, float]]
 _POLICIES = ("naive", "optimal")
 
 
-def under_budget(task: ArdmTask, budget: int, measure: Measure, naive: bool = False) -> dict[str, float]:
+def under_budget(
+    task: ArdmTask, budget: int, measure: Measure, naive: bool = False
+) -> dict[str, float]:
     """Measure the bound of generating in `budget` calls a stage, averaged over orders."""
-    task.evaluated_policy = Generation(task.model, task.tracker.components(), budget, naive=naive).policy()
+    task.evaluated_policy = Generation(
+        task.model, task.tracker.components(), budget, naive=naive
+    ).policy()
     try:
         return measure()
     finally:
@@ -47,7 +51,9 @@ def compare_policies(task: ArdmTask, measure: Measure, chart: Path) -> dict[str,
     return results
 
 
-def extensive(task: ArdmTask, measure: Measure, folder: Path) -> tuple[dict[str, float], list[Path]]:
+def extensive(
+    task: ArdmTask, measure: Measure, folder: Path
+) -> tuple[dict[str, float], list[Path]]:
     """Further figures, and the files that were drawn under `folder`."""
     model, settings, components = task.model, task.config.evaluation, task.tracker.components()
     files = illustrate(model, task.tracker, settings.samples, folder, show_progress=True)

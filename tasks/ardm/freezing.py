@@ -44,7 +44,9 @@ def search_order(task: ArdmTask) -> torch.Tensor:
             bits = [exact_bits(model, b, ranks.expand(len(b), -1, -1), policy) for b in batches]
             costs.append(float(torch.cat(bits).mean()) / space.dims)
             bar.update()
-    say(f"Orders on training data: {', '.join(f'{cost:.4f}' for cost in costs)} bits per dimension.")
+    say(
+        f"Orders on training data: {', '.join(f'{cost:.4f}' for cost in costs)} bits per dimension."
+    )
     return candidates[int(np.argmin(costs))]
 
 
@@ -53,7 +55,9 @@ def freeze(run: Run) -> ModelFile:
     task, index_path = run.task, run.folder.codec / "index.json"
     assert isinstance(task, ArdmTask)
     model = task.model
-    tensors: Tensors = {name: t.cpu().contiguous().numpy() for name, t in model.state_dict().items()}
+    tensors: Tensors = {
+        name: t.cpu().contiguous().numpy() for name, t in model.state_dict().items()
+    }
     if not all(np.isfinite(array).all() for array in tensors.values()):
         raise UserError(f"The weights of step {run.step} are not finite. Use another --checkpoint.")
     key = f"step-{run.step}-{digest(tensors.values())}"
@@ -64,7 +68,10 @@ def freeze(run: Run) -> ModelFile:
     if key in index and (path := run.folder.codec / str(index[key])).is_file():
         return ModelFile.read(path)
     if model.causal and model.config.network.name == "window" and task.space.kind != "array":
-        engine, tensors = "grid", {name: array.astype(np.float16) for name, array in tensors.items()}
+        engine, tensors = (
+            "grid",
+            {name: array.astype(np.float16) for name, array in tensors.items()},
+        )
     else:
         components = task.tracker.components() * model.process.steps * _COMPONENT_UNIT
         engine, tensors["components"] = "guarded", np.rint(components).astype(np.int64)

@@ -45,7 +45,9 @@ def draw_samples(generation: Generation, count: int, stem: Path) -> list[Path]:
         write_text(files[-1], "\n\n".join(lines) + "\n")
     elif space.kind == "audio":
         files.append(stem.with_name(f"{stem.name}-spectrograms.png"))
-        draw_spectrograms(2 * examples.mean(axis=2) / space.levels - 1, space.sample_rate, files[-1])
+        draw_spectrograms(
+            2 * examples.mean(axis=2) / space.levels - 1, space.sample_rate, files[-1]
+        )
     return files
 
 

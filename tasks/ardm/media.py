@@ -22,7 +22,9 @@ def output_path(out: Path | None, default: Path, space: Space) -> Path:
     if out is None or out.is_dir() or not out.suffix:
         return (out or default.parent) / f"{default.name}{suffix}"
     if out.suffix.lower() != suffix:
-        raise UserError(f"This model writes {suffix} files. End --out in {suffix}, or name a folder.")
+        raise UserError(
+            f"This model writes {suffix} files. End --out in {suffix}, or name a folder."
+        )
     return out
 
 

@@ -40,15 +40,21 @@ class Generation:
         budget = min(self.calls, hidden)
         check_budget(budget, hidden)
         if self.naive:
-            return [[given + start for start in naive_starts(hidden, budget)]] * len(self.components)
+            return [[given + start for start in naive_starts(hidden, budget)]] * len(
+                self.components
+            )
         return optimal_policy(self.components, budget, given)
 
     def sample(self, count: int, observe: Observer | None = None) -> Values:
         """(count, *shape). An example depends on the seed and its number, not on `count`."""
         shape = self.model.space.shape
-        return self._complete(np.zeros((count, *shape), np.int32), np.zeros(shape, bool), 0, observe)
+        return self._complete(
+            np.zeros((count, *shape), np.int32), np.zeros(shape, bool), 0, observe
+        )
 
-    def _complete(self, x: Values, known: Mask, part: int, observe: Observer | None = None) -> Values:
+    def _complete(
+        self, x: Values, known: Mask, part: int, observe: Observer | None = None
+    ) -> Values:
         model = self.model
         given = model.as_units(torch.from_numpy(known[None]))[0].all(dim=1)
         if model.fixed_order and not given[: int(given.sum())].all():

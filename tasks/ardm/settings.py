@@ -12,7 +12,6 @@ from utils.config import Natural, Positive, Section, one_of
 from utils.training.settings import RunConfig
 
 
-
 class EvaluationConfig(Section):
     passes: Positive = 4  # Draws of order and step for each example.
     samples: Positive = 16

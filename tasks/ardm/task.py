@@ -1,5 +1,6 @@
 """The ARDM as a task of the training loop."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -37,6 +38,7 @@ class ArdmTask(Task):
         self.objective = ArdmObjective(self.model, config.loss)
         process, kept = self.model.process, 100 if self.space.kind == "text" else 50
         self.tracker = KlTracker(process.stages, process.units, process.levels, kept)
+        self._passes_per_example = config.evaluation.passes
         self.evaluated_policy: Policy | None = None  # None evaluates the bound itself.
 
     @cached_property
@@ -48,6 +50,12 @@ class ArdmTask(Task):
                 f"model has {trained.shape} and {trained.levels}. Use data like its own."
             )
         return data
+
+    def on_other_data(self, data: Dataset, passes: int) -> "ArdmTask":
+        """A task that shares this one's model, for evaluating on `data`."""
+        other = copy.copy(self)
+        other.data, other._passes_per_example = data, passes
+        return other
 
     @cached_property
     def _description(self) -> dict[str, Any]:
@@ -88,7 +96,7 @@ class ArdmTask(Task):
         rng = generator(self.config.seed, "evaluation", split, index)
         if draws.causal:
             return [draws.teacher_forced(values, None, rng)]
-        passes = self.config.evaluation.passes
+        passes = self._passes_per_example
         if policy is None:
             steps = stratified(passes, draws.process.steps, rng)
             return [draws.uniform(values, int(step), rng) for step in steps]

@@ -27,6 +27,10 @@ class Form(IntEnum):
     BYTES = 0  # One after another.
     PNG = 1  # Other chunks, then pixels. The parameter packs depth, colour type and interlacing.
     WAV = 2  # After the plain 44-byte header. The parameter is the sample rate.
+    ARRAY = 3  # As BYTES: a `.npy` file, which the Python API hands back as an array.
+
+
+_HAS_PARAMETER = (Form.PNG, Form.WAV)
 
 
 class Method(IntEnum):
@@ -66,7 +70,7 @@ class Header:
     def frame(self) -> tuple[bytes, bytes]:
         """The bytes before and after the payloads."""
         body = bytes([self.form | bool(self.model_id) << 4]) + _word(self.checksum)
-        body += varints.pack(self.parameter) if self.form else b""
+        body += varints.pack(self.parameter) if self.form in _HAS_PARAMETER else b""
         body += self.model_id + varints.pack(self.setting) if self.model_id else b""
         body += b"".join(map(_pack_segment, self.segments))
         if len(body) > MAX_HEADER_BYTES:
@@ -98,7 +102,7 @@ def _pack_segment(segment: Segment) -> bytes:
 
 def _read_segment(reader: varints.Reader) -> Segment:
     (flags,) = reader.take(1)
-    if flags & 15 > max(Method) or 0 < flags >> 4 and not flags & 16:
+    if flags & 15 > max(Method) or (flags >> 4 > 0 and not flags & 16):
         raise DamageError("a segment has an unknown method")
     method, layout = Method(flags & 15), None
     if flags & 16:
@@ -123,7 +127,7 @@ def _parse(body: bytes) -> Header:
     if flags & ~16 > max(Form):
         raise DamageError("its header names an unknown form")
     header = Header(Form(flags & 15), checksum=int.from_bytes(reader.take(4), "little"))
-    if header.form:
+    if header.form in _HAS_PARAMETER:
         header.parameter = reader.number((1 << 32) - 1)
     if flags & 16:
         header.model_id, header.setting = reader.take(_MODEL_ID_BYTES), reader.number(1 << 31)

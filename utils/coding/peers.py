@@ -34,7 +34,9 @@ def _flac_size(samples: NDArray[np.int16], rate: int) -> int:
 
 def peer_sizes(values: NDArray[np.integer], space: Space) -> dict[str, int]:
     if space.kind == "audio":
-        return {"FLAC": _flac_size((values - space.levels // 2).astype(np.int16), space.sample_rate)}
+        return {
+            "FLAC": _flac_size((values - space.levels // 2).astype(np.int16), space.sample_rate)
+        }
     narrow = values.astype(np.uint8 if space.levels <= 256 else np.uint16)
     if space.kind == "image":
         return _image_sizes(narrow)

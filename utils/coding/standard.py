@@ -37,7 +37,9 @@ def estimate_deflated(content: bytes) -> float:
 
 
 def suits_jpeg_xl(layout: Layout) -> bool:
-    return not (layout.is_audio or layout.signed) and layout.channels <= 4 and layout.sample_bytes <= 2
+    return (
+        not (layout.is_audio or layout.signed) and layout.channels <= 4 and layout.sample_bytes <= 2
+    )
 
 
 def _dtype(layout: Layout) -> type[np.uint8 | np.uint16]:
@@ -64,7 +66,9 @@ def decode_jpeg_xl(payload: bytes, rows: int, layout: Layout) -> NDArray[np.int3
     # Handing over the array makes the library refuse a stream that claims another size.
     pixels = np.empty((rows, layout.width, layout.channels), _dtype(layout))
     try:
-        imagecodecs.jpegxl_decode(payload, 0, out=pixels[..., 0] if layout.channels == 1 else pixels)
+        imagecodecs.jpegxl_decode(
+            payload, 0, out=pixels[..., 0] if layout.channels == 1 else pixels
+        )
     except (RuntimeError, ValueError, IndexError) as error:
         raise DamageError(f"its JPEG XL stream is invalid ({first_line(error)})") from None
     return pixels.astype(np.int32)

@@ -69,7 +69,9 @@ def _as_png(file: BinaryIO, size: int) -> Content:
     reader = png.PngReader(file, size)
     picture, extras = reader.picture, reader.extras.pack()
     pixels = Region(picture.layout, picture.height, reader.read)
-    return Content(Form.PNG, picture.parameter, [*as_bytes(io.BytesIO(extras), len(extras)).regions, pixels])
+    return Content(
+        Form.PNG, picture.parameter, [*as_bytes(io.BytesIO(extras), len(extras)).regions, pixels]
+    )
 
 
 def _around(file: BinaryIO, size: int, spans: list[Span]) -> Content:
@@ -84,7 +86,9 @@ def _around(file: BinaryIO, size: int, spans: list[Span]) -> Content:
     return Content(Form.BYTES, 0, [region for region in regions if region.rows])
 
 
-def take_apart(file: BinaryIO, size: int, exact: bool = False, space: Space | None = None) -> Content:
+def take_apart(
+    file: BinaryIO, size: int, exact: bool = False, space: Space | None = None
+) -> Content:
     """Reading a PNG's pixels may yet raise `NotPngError`. `space` is that of the user's model."""
     if not exact:
         try:
@@ -105,7 +109,7 @@ def take_apart(file: BinaryIO, size: int, exact: bool = False, space: Space | No
 
 def put_together(header: Header, pieces: Iterator[bytes], out: BinaryIO) -> None:
     """Write the file whose decoded segments `pieces` yields."""
-    if header.form == Form.BYTES:
+    if header.form in (Form.BYTES, Form.ARRAY):
         out.writelines(pieces)
         return
     extra = [segment for segment in header.segments if not segment.layout]

@@ -196,10 +196,17 @@ class PngReader:
                 self._previous = None
                 view[:] = self._rows(*view.shape[:2]).reshape(view.shape)
         start, self._row = self._row, self._row + count
-        rows = self._rows(count, picture.width) if self._whole is None else self._whole[start : self._row]
+        rows = (
+            self._rows(count, picture.width)
+            if self._whole is None
+            else self._whole[start : self._row]
+        )
         # Anything hidden after the last row would be lost with the pixels' recoding.
         if self._row == picture.height and (
-            self._inflate(1) or not self._inflater.eof or self._inflater.unused_data or any(self._pieces)
+            self._inflate(1)
+            or not self._inflater.eof
+            or self._inflater.unused_data
+            or any(self._pieces)
         ):
             raise NotPngError
         return rows.tobytes()
@@ -223,10 +230,14 @@ class PngWriter:
     def _write_chunks(self, chunks: list[Chunk]) -> None:
         for name, data in chunks:
             checksum = zlib.crc32(data, zlib.crc32(name))
-            self._file.write(len(data).to_bytes(4, "big") + name + data + checksum.to_bytes(4, "big"))
+            self._file.write(
+                len(data).to_bytes(4, "big") + name + data + checksum.to_bytes(4, "big")
+            )
 
     def _write_data(self, data: bytes) -> None:
-        self._write_chunks([(b"IDAT", data[at : at + _PIECE]) for at in range(0, len(data), _PIECE)])
+        self._write_chunks(
+            [(b"IDAT", data[at : at + _PIECE]) for at in range(0, len(data), _PIECE)]
+        )
 
     def _write_rows(self, rows: Bytes) -> None:
         picture = self._picture
@@ -235,7 +246,9 @@ class PngWriter:
         rows = pack_bits(rows, picture.depth) if picture.depth < 8 else rows.copy()
         previous = np.zeros_like(rows[0]) if self._previous is None else self._previous
         kinds = 1 if indexed or picture.depth < 8 else 5  # Filters do not help these.
-        self._write_data(self._deflater.compress(refilter(rows, previous, picture.pixel_bytes, kinds).data))
+        self._write_data(
+            self._deflater.compress(refilter(rows, previous, picture.pixel_bytes, kinds).data)
+        )
         self._previous = rows[-1].copy()
 
     def write(self, content: bytes) -> None:
@@ -243,7 +256,9 @@ class PngWriter:
         if self._picture.interlaced:
             self._held += content
         else:
-            self._write_rows(np.frombuffer(content, np.uint8).reshape(-1, self._picture.layout.row_bytes))
+            self._write_rows(
+                np.frombuffer(content, np.uint8).reshape(-1, self._picture.layout.row_bytes)
+            )
 
     def finish(self) -> None:
         picture = self._picture

@@ -40,7 +40,9 @@ def _page_spans(page: Any, big_endian: bool) -> list[Span]:
     width = page.tilewidth or page.imagewidth
     channels = page.samplesperpixel if page.planarconfig == 1 else 1
     sample_bytes = page.bitspersample // 8
-    layout = Layout(False, int(width), int(channels), sample_bytes, big_endian, page.sampleformat == 2)
+    layout = Layout(
+        False, int(width), int(channels), sample_bytes, big_endian, page.sampleformat == 2
+    )
     spans: list[Span] = []
     for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True):
         rows = int(count) // layout.row_bytes
@@ -69,7 +71,9 @@ def find_tiff(file: BinaryIO, size: int) -> list[Span]:
     return spans
 
 
-def _array_layout(shape: tuple[int, ...], dtype: np.dtype[Any], space: Space | None) -> Layout | None:
+def _array_layout(
+    shape: tuple[int, ...], dtype: np.dtype[Any], space: Space | None
+) -> Layout | None:
     """With a model's `space`, a stack of its examples. Otherwise sound or an image, by type."""
     size, big_endian = dtype.itemsize, dtype.str[0] == ">"
     if space and space.kind != "audio":
@@ -94,7 +98,9 @@ def find_npy(file: BinaryIO, size: int, space: Space | None) -> list[Span]:
             shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
     except Exception:
         return []
-    layout = None if fortran_order or dtype.kind not in "iub" else _array_layout(shape, dtype, space)
+    layout = (
+        None if fortran_order or dtype.kind not in "iub" else _array_layout(shape, dtype, space)
+    )
     if layout is None or not layout.is_supported:
         return []
     return [Span(file.tell(), (size - file.tell()) // layout.row_bytes, layout)]

@@ -52,4 +52,6 @@ def save_png(picture: Image.Image, path: Path) -> None:
 def save_animation(frames: Sequence[Image.Image], path: Path) -> None:
     pauses = [100] * (len(frames) - 1) + [2500]
     with atomic_write(path) as file:
-        frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0)
+        frames[0].save(
+            file, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0
+        )

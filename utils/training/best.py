@@ -2,8 +2,7 @@
 
 import math
 
-from utils.errors import suggestion
-from utils.errors import UserError
+from utils.errors import UserError, suggestion
 from utils.training.settings import TrainConfig
 
 

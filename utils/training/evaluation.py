@@ -25,7 +25,7 @@ def evaluate(
     *,
     batch_size: int,
     limit: int | None = None,
-    world: World = World(),  # noqa: B008
+    world: World = World(),
     show_progress: bool = False,
 ) -> dict[str, float]:
     indices = spread_indices(task.count(split), limit)

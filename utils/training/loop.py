@@ -41,7 +41,7 @@ class Trainer:
         task: Task,
         config: RunConfig,
         device: torch.device,
-        world: World = World(),  # noqa: B008
+        world: World = World(),
     ) -> None:
         self.task, self.config, self.device, self.world = task, config, device, world
         settings = config.train

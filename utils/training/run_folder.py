@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from utils.config import Section, to_yaml
-from utils.errors import suggestion
 from utils.console import say, warn
-from utils.errors import DamageError, UserError
+from utils.errors import DamageError, UserError, suggestion
 from utils.files import remove_partials, write_text
 
 if TYPE_CHECKING:

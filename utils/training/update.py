@@ -1,5 +1,6 @@
 """One optimiser step on a global batch, over micro-batches and processes."""
 
+import inspect
 import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -61,7 +62,14 @@ class Updater:
         )
         self._parallel = None
         if world.size > 1:
-            self._parallel = DistributedDataParallel(objective, broadcast_buffers=False)
+            # `apply` shares the buffers once an update. torch 2.14 renamed the switch for this.
+            renamed = (
+                "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+            )
+            quiet: dict[str, Any] = {
+                "forward_sync_buffers" if renamed else "broadcast_buffers": False
+            }
+            self._parallel = DistributedDataParallel(objective, **quiet)
         module: nn.Module = objective if self._parallel is None else self._parallel
         self._forward = torch.compile(module) if config.compile else module
 
@@ -114,7 +122,11 @@ class Updater:
         for start in starts:
             piece = {k: v[start : start + self.micro_batch_size] for k, v in batch.items()}
             # Gradients cross between processes once per update, with the last piece.
-            with self._parallel.no_sync() if self._parallel and start != starts[-1] else nullcontext():
+            with (
+                self._parallel.no_sync()
+                if self._parallel and start != starts[-1]
+                else nullcontext()
+            ):
                 with self._autocast():
                     outcome: Outcome = self._forward(piece)
                 outcome.loss[0].backward()  # type: ignore[no-untyped-call]

@@ -40,7 +40,7 @@ class Levels:
 
     def _listed(self, used: NDArray[np.bool_]) -> Alphabet:
         levels = (np.flatnonzero(used) + self.low).astype(np.int32)
-        nearest = (np.cumsum(used[levels[0] - self.low : levels[-1] - self.low + 1]) - 1)
+        nearest = np.cumsum(used[levels[0] - self.low : levels[-1] - self.low + 1]) - 1
         return Alphabet(int(levels[0]), len(levels), levels, nearest.astype(np.int32))
 
     def pack(self) -> bytes:

@@ -63,7 +63,13 @@ class GridEngine:
     def _walk(self, coder: rans.Coder, plane: Integers, levels: Levels) -> bytes:
         learner = make_learner(self._matrices, self._pace)
         if self._is_audio:
-            walk_audio(coder, learner, plane.reshape(len(plane), -1), levels.alphabets(), float(-levels.low))
+            walk_audio(
+                coder,
+                learner,
+                plane.reshape(len(plane), -1),
+                levels.alphabets(),
+                float(-levels.low),
+            )
         else:
             top = (1 << levels.bits) - 1
             walk_image(coder, learner, plane, levels.alphabets(), self._offsets, top)
@@ -94,7 +100,9 @@ class GridEngine:
             for values in segments
         ]
 
-    def decode(self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout) -> list[Integers]:
+    def decode(
+        self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout
+    ) -> list[Integers]:
         planes, segments = self._planes(layout.channels), []
         for payload, height in zip(payloads, rows, strict=True):
             values = np.empty((height, layout.width, layout.channels), np.int32)

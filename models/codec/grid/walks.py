@@ -75,7 +75,10 @@ def _visit(
         alphabet, mixture = alphabets[c], picture.mixture
         for row in range(rows[0], rows[1]):
             y, x = picture.places[row, 0], picture.places[row, 1]
-            anchor = (np.float64(picture.anchors[row, 2 * c]), np.float64(picture.anchors[row, 2 * c + 1]))
+            anchor = (
+                np.float64(picture.anchors[row, 2 * c]),
+                np.float64(picture.anchors[row, 2 * c + 1]),
+            )
             value = np.int64(image[y, x, c])
             image[y, x, c] = _settle(
                 coder, learner, (c, row), anchor, mixture, alphabet, value, coding, learning
@@ -147,7 +150,10 @@ def walk_audio(
     limit: float,
 ) -> None:
     """Encode `samples`, or decode into them."""
-    state, mixture = audio_features.start(samples.shape[1]), np.empty((SCRATCH_ROWS, learner.components))
+    state, mixture = (
+        audio_features.start(samples.shape[1]),
+        np.empty((SCRATCH_ROWS, learner.components)),
+    )
     _follow(coder, learner, samples, alphabets, limit, state, mixture)
 
 

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := --workdir runs/demo
+
+.PHONY: demo install test lint test-bounds test-arm
+
+# A stamp for each requirements file, so that pip runs again only when one has changed.
+.venv/%.installed: %.txt requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ardm needs Python 3.11 or newer: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -r $<
+	touch $@
+
+install: .venv/requirements.installed
+
+demo: install
+	$(BIN)/python train.py --config configs/demo.yaml $(DEMO)
+	$(BIN)/python evaluate.py $(DEMO)
+	$(BIN)/python sample.py $(DEMO) --num 36 --budget 150 --temperature 0.9 --out runs/demo/samples.png
+	$(BIN)/python compress.py $(DEMO) --limit all
+	@echo "Pictures: runs/demo/samples.png, runs/demo/logs/curves.png and runs/demo/samples/"
+
+test: .venv/requirements-dev.installed
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/requirements-dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The codec's tests again, with numba checking every index. Such code needs a cache of its own.
+test-bounds: .venv/requirements-dev.installed
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/python -m pytest -n 2 \
+		tests/models/codec tests/utils/coding tests/utils/formats
+
+# Files cross between this machine and ARM under qemu. Needs Debian or Ubuntu, and qemu-user.
+test-arm: .venv/requirements-dev.installed build/arm/ready
+	ARDM_ARM_PYTHON=$(CURDIR)/build/arm/python $(BIN)/python -m pytest tests/portability/test_arm.py
+
+build/arm/ready: tests/portability/make_arm_python.sh
+	bash $< build/arm $(BIN)/pip
+	touch $@

@@ -1,0 +1,98 @@
+"""The Python API. docs/api.md describes each name; torch is imported only where it is needed."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from numpy.typing import NDArray
+
+from data.examples import Dataset, Examples, SourceConfig
+from models.codec import in_memory
+from models.codec.engines import Engines
+from models.codec.model_file import ModelFile
+from models.networks.settings import Ports
+from utils.errors import ArdmError, DamageError, UserError
+from utils.space import Space
+
+if TYPE_CHECKING:
+    from tasks.ardm.trained import TrainedModel
+
+__all__ = [
+    "ArdmError",
+    "DamageError",
+    "Dataset",
+    "Examples",
+    "Ports",
+    "SourceConfig",
+    "Space",
+    "UserError",
+    "compress",
+    "decompress",
+    "load",
+    "register_network",
+    "register_source",
+]
+
+Location = str | PathLike[str]
+ClassT = TypeVar("ClassT", bound=type[Any])
+
+
+def load(
+    workdir: Location,
+    *,
+    checkpoint: str | int | None = None,
+    ema: bool = True,
+    device: str = "auto",
+) -> "TrainedModel":
+    """A run's newest averaged weights, or those of the checkpoint `"best"` or of a step."""
+    from tasks.ardm.trained import TrainedModel
+    from tasks.run import RunChoice
+
+    which = None if checkpoint is None else str(checkpoint)
+    return TrainedModel(RunChoice(Path(workdir), which, ema, device).open())
+
+
+def _model(path: Location | None) -> ModelFile | None:
+    return None if path is None else ModelFile.read(Path(path).expanduser())
+
+
+def compress(
+    data: bytes | NDArray[Any],
+    *,
+    level: str | None = None,
+    budget: int | None = None,
+    model: Location | None = None,
+    exact: bool = True,
+) -> bytes:
+    """An `.ardm` file's bytes. With `exact=False` a PNG is smaller, but keeps only its content."""
+    return in_memory.compress(data, Engines(_model(model), level, budget), exact)
+
+
+def decompress(data: bytes, *, model: Location | None = None) -> bytes | NDArray[Any]:
+    """What `compress` was given: bytes, or an array of the same shape and type."""
+    return in_memory.decompress(data, Engines(_model(model)))
+
+
+def register_network(name: str) -> Callable[[ClassT], ClassT]:
+    """Decorate an `nn.Module`, so that `model.network.name` can name it."""
+    from models.networks.registration import add_network
+
+    def register(network: ClassT) -> ClassT:
+        add_network(name, network)
+        return network
+
+    return register
+
+
+def register_source(name: str) -> Callable[[ClassT], ClassT]:
+    """Decorate a subclass of `SourceConfig`, so that `data.source` can name it."""
+    from data.sources import SOURCES
+
+    def register(source: ClassT) -> ClassT:
+        if name in SOURCES:
+            raise UserError(f"A data source is already called {name!r}. Choose another name.")
+        SOURCES[name] = source
+        return source
+
+    return register

@@ -1,0 +1,44 @@
+"""Compressing bytes and arrays without files."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.codec.engines import Engines
+from models.codec.packing import Packer
+from models.codec.unpacking import Unpacker
+from models.codec.workers import Workers
+from utils.coding.container import Form
+from utils.errors import DamageError, UserError, first_line
+
+
+def compress(data: bytes | NDArray[Any], engines: Engines, exact: bool) -> bytes:
+    source, out = io.BytesIO(), io.BytesIO()
+    if isinstance(data, np.ndarray) and not data.dtype.hasobject:
+        np.save(source, np.array(data, order="C", copy=None), allow_pickle=False)
+    elif isinstance(data, bytes | bytearray | memoryview):
+        source.write(data)
+    else:
+        raise UserError(f"Cannot compress a {type(data).__name__}. Pass bytes or a numeric array.")
+    with Workers() as workers:
+        header = Packer(engines, workers, exact).pack(source, source.tell(), out, lambda _: None)
+    if not isinstance(data, np.ndarray):
+        return out.getvalue()
+    header.form = Form.ARRAY
+    front, back = header.frame()
+    return front + out.getvalue()[len(front) : len(front) + header.payload_bytes] + back
+
+
+def decompress(data: bytes, engines: Engines) -> bytes | NDArray[Any]:
+    out = io.BytesIO()
+    with Workers() as workers:
+        unpacker = Unpacker(engines, workers, io.BytesIO(data))
+        unpacker.unpack(out, lambda _: None)
+    if unpacker.header.form != Form.ARRAY:
+        return out.getvalue()
+    try:
+        return np.asarray(np.load(io.BytesIO(out.getvalue()), allow_pickle=False))
+    except (ValueError, EOFError) as error:
+        raise DamageError(f"it holds no array ({first_line(error)})") from None

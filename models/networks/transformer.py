@@ -1,0 +1,162 @@
+"""The one Transformer: pre-LayerNorm, with optional causal and segment masks and a cache."""
+
+from dataclasses import dataclass, field
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.networks.layers import select, sinusoids
+from models.networks.settings import Ports, TransformerConfig
+from utils.errors import UserError
+
+
+@dataclass
+class Cache:
+    """Each layer's keys and values so far, for decoding a few tokens at a time."""
+
+    capacity: int
+    length: int = 0
+    layers: dict[int, Tensor] = field(default_factory=dict)
+
+    def extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        batch, heads, count, width = keys.shape
+        if layer not in self.layers:
+            self.layers[layer] = keys.new_empty(2, batch, heads, self.capacity, width)
+        stored = self.layers[layer][..., : self.length + count, :]
+        stored[0, ..., self.length :, :], stored[1, ..., self.length :, :] = keys, values
+        return stored[0], stored[1]
+
+
+@dataclass
+class _Context:
+    """What all layers of one call share."""
+
+    allowed: Tensor | None  # (B or 1, 1, queries, keys)
+    causal: bool  # When `allowed` is None.
+    rotation: Tensor | None
+    cache: Cache | None
+
+
+def _rotate(x: Tensor, rotation: Tensor) -> Tensor:
+    (sin, cos), (first, second) = rotation.to(x.dtype).chunk(2, dim=-1), x.chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
+
+
+class Layer(nn.Module):
+    def __init__(self, config: TransformerConfig, number: int) -> None:
+        super().__init__()
+        self._heads, self._number, width = config.heads, number, config.width
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.merge = nn.Linear(width, width, bias=False)
+        self.dropout = nn.Dropout(config.dropout)
+        self.mlp = nn.Sequential(
+            nn.Linear(width, config.mlp),
+            nn.GELU() if config.activation == "gelu" else nn.ReLU(),
+            self.dropout,
+            nn.Linear(config.mlp, width),
+        )
+
+    def forward(self, h: Tensor, context: _Context) -> Tensor:
+        qkv = self.qkv(self.attention_norm(h)).unflatten(-1, (3, self._heads, -1))
+        queries, keys, values = qkv.permute(2, 0, 3, 1, 4)  # Each (B, heads, length, width).
+        if context.rotation is not None:
+            queries, keys = _rotate(queries, context.rotation), _rotate(keys, context.rotation)
+        if context.cache:
+            keys, values = context.cache.extend(self._number, keys, values)
+        chance = self.dropout.p if self.training else 0.0
+        attended = F.scaled_dot_product_attention(
+            queries, keys, values, context.allowed, chance, is_causal=context.causal
+        )
+        h = h + self.dropout(self.merge(attended.transpose(1, 2).flatten(2)))
+        result: Tensor = h + self.dropout(self.mlp(self.mlp_norm(h)))
+        return result
+
+
+class Transformer(nn.Module):
+    """Embeddings in, normalised features out: (B, length, width)."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self._config = config
+        self.dropout = nn.Dropout(config.dropout)
+        self.layers = nn.ModuleList(Layer(config, number) for number in range(config.layers))
+        self.norm = nn.LayerNorm(config.width)
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                nn.init.xavier_uniform_(module.weight)
+                if module.bias is not None:
+                    nn.init.normal_(module.bias, std=1e-6)
+
+    def forward(
+        self,
+        h: Tensor,
+        *,
+        causal: bool = False,
+        segments: Tensor | None = None,  # (B, length): attention stays within equal numbers
+        positions: Tensor | None = None,  # (B, length); by default they count up
+        cache: Cache | None = None,
+    ) -> Tensor:
+        config, past = self._config, cache.length if cache else 0
+        if cache and (segments is not None or not causal):
+            raise ValueError("A cache needs causal attention within one segment.")
+        steps = torch.arange(past + h.shape[1], device=h.device)
+        allowed = (
+            None if segments is None else segments[:, None, :, None] == segments[:, None, None]
+        )
+        if causal and (past or allowed is not None):
+            earlier = (steps <= steps[past:, None])[None, None]
+            allowed = earlier if allowed is None else allowed & earlier
+        places = (steps[None, past:] if positions is None else positions).to(self.norm.weight.dtype)
+        rotation = None
+        if config.positions == "rotary":
+            rotation = sinusoids(places, config.width // config.heads)[:, None]
+        else:
+            h = h + sinusoids(places, config.width)
+        context = _Context(allowed, causal and allowed is None, rotation, cache)
+        h = self.dropout(h)
+        for layer in self.layers:
+            h = layer(h, context)
+        if cache:
+            cache.length = len(steps)
+        features: Tensor = self.norm(h)
+        return features
+
+
+class TransformerDenoiser(nn.Module):
+    """The Transformer as an ARDM network, with a token for each position. It ignores time."""
+
+    def __init__(self, config: TransformerConfig, ports: Ports) -> None:
+        super().__init__()
+        space = ports.space
+        if ports.causal and space.channels > 1:
+            raise UserError(
+                "A left-to-right transformer reads one channel. Use model.order=random."
+            )
+        self._causal, self._classes = ports.causal, space.levels + 1  # The last class is "hidden".
+        self.embedding = nn.Embedding(space.channels * self._classes, config.width)
+        # Plain text shows its mask through the hidden class alone.
+        implied = space.kind == "text" and ports.mask_channels == 1
+        self.mask = None if implied else nn.Linear(ports.mask_channels, config.width)
+        taps = config.neighbours * (1 if ports.causal else 2) + 1
+        self.neighbours = nn.Linear(taps * config.width, config.width) if taps > 1 else None
+        self._padding = (0, 0, config.neighbours, 0 if ports.causal else config.neighbours)
+        self.transformer = Transformer(config)
+        self.output = nn.Linear(config.width, ports.outputs)
+        nn.init.xavier_uniform_(self.output.weight)
+
+    def forward(self, x: Tensor, mask: Tensor, time: Tensor, at: Tensor | None) -> Tensor:
+        x, mask = x.flatten(1, -2), mask.flatten(1, -2)
+        if self._causal:  # Each position reads the one before it.
+            x = F.pad(x[:, :-1], (0, 0, 1, 0), value=self._classes - 1)
+            mask = F.pad(mask[:, :-1], (0, 0, 1, 0))
+        h = self.embedding(x + self._classes * torch.arange(x.shape[2], device=x.device)).sum(dim=2)
+        if self.mask:
+            h = h + self.mask(mask)
+        if self.neighbours:
+            padded, length = F.pad(h, self._padding), h.shape[1]
+            taps = [padded[:, k : k + length] for k in range(padded.shape[1] - length + 1)]
+            h = h + self.neighbours(torch.cat(taps, dim=-1))
+        outputs: Tensor = self.output(select(self.transformer(h, causal=self._causal), at))
+        return outputs
