@@ -25,11 +25,6 @@ def rotate(pixels: Values, rng: Generator) -> Values:
     return np.rot90(pixels, int(rng.integers(4)))
 
 
-def shift(pixels: Values, rng: Generator) -> Values:
-    """Move by up to one pixel each way, wrapping around."""
-    return np.roll(pixels, tuple(rng.integers(-1, 2, size=2)), axis=(0, 1))
-
-
 def _blur(planes: Floats, strength: float) -> Floats:
     """Mix each pixel with its neighbours. A negative strength sharpens."""
     for _ in range(2):
@@ -99,7 +94,7 @@ def gaps(samples: Values, rng: Generator) -> Values:
 def find_augmentations(names: Sequence[str], space: Space) -> list[Augmentation]:
     usable: list[Augmentation] = [loudness, gaps] if space.kind == "audio" else []
     if len(space.shape) == 3:
-        usable += [flip, shift]
+        usable += [flip]
         usable += [rotate] if space.shape[0] == space.shape[1] else []
         usable += [camera] if (space.channels, space.levels) == (3, 256) else []
     by_name = {function.__name__: function for function in usable}

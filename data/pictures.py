@@ -117,7 +117,7 @@ class PicturesConfig(SourceConfig):
 
     def load(self) -> Dataset:
         crops: dict[str, list[tuple[Patch, int, int]]] = {split: [] for split in SPLITS}
-        rest = []
+        rest: list[tuple[Patch, int, int]] = []
         for patch in self._read():
             folder = patch.name.partition("/")[0]
             cut = [(patch, y, x) for y, x in _grid(patch.pixels, self.size)]

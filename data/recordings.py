@@ -135,7 +135,7 @@ class RecordingsConfig(SourceConfig):
         for root in self.roots():
             recordings = self._scan(root)
             official = {recording.split for recording in recordings}
-            rest = []
+            rest: list[tuple[Recording, int]] = []
             for recording in recordings:
                 for start in range(0, recording.frames, self.length):
                     held = recording.split in SPLITS[1:]

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from models.codec.engines import Engines
 from models.codec.files import FileCoder
@@ -14,19 +14,21 @@ from models.codec.plan import make_plan
 from models.codec.workers import Workers, usable_cores
 from utils.console import counted, print_json, printable, say
 from utils.errors import ArdmError, UserError, explain
-from utils.training.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from tasks.run import Run
 
 
-def _open_run(args: Namespace) -> Any:
+def _open_run(args: Namespace) -> "Run":
     from tasks.run import RunChoice
 
     return RunChoice(args.workdir, args.checkpoint, not args.no_ema, args.device).open()
 
 
-def _freeze(run: Any) -> ModelFile:
+def _freeze(run: "Run", args: Namespace) -> ModelFile:
     from tasks.ardm.freezing import freeze
 
-    return freeze(run)
+    return freeze(run, args.level, args.budget)
 
 
 def _share_cores(workers: Workers) -> None:
@@ -40,7 +42,7 @@ def code_test_split(args: Namespace) -> int:
     from tasks.ardm import compression
 
     run = _open_run(args)
-    engine = Engines(_freeze(run), args.level, args.budget, args.device).own_engine()
+    engine = Engines(_freeze(run, args), args.level, args.budget, args.device).own_engine()
     assert engine is not None
     on_cpu = next(run.task.model.parameters()).device.type == "cpu"
     with Workers(args.jobs or (None if on_cpu else 1)) as workers:
@@ -56,8 +58,10 @@ def code_test_split(args: Namespace) -> int:
 def _engines(args: Namespace, encoding: bool) -> Engines:
     own, folders = ModelFile.read(args.model) if args.model else None, []
     if args.workdir is not None and encoding:
-        own = _freeze(_open_run(args))
+        own = _freeze(_open_run(args), args)
     elif args.workdir is not None:
+        from utils.training.run_folder import RunFolder
+
         folders.append(RunFolder.find(args.workdir).codec)
     engines = Engines(own, args.level, args.budget, args.device, folders)
     if encoding:
@@ -87,12 +91,12 @@ def code_files(args: Namespace) -> int:
             else (coder.decompress, "restoring", "Restored")
         )
         summary = run_job(plan, action, workers, label, passes=1 + args.verify)
-    if encoding and (own := engines.own):
-        if others := sum(result.header.model_id != own.id for result in summary.results):
-            say(
-                f"Your model does not fit {counted(others, 'file')}, or did worse on them than "
-                "another method. --info shows what coded each."
-            )
+    own = engines.own if encoding else None
+    if own and (others := sum(result.header.model_id != own.id for result in summary.results)):
+        say(
+            f"Your model does not fit {counted(others, 'file')}, or did worse there than "
+            "another method. --info shows what coded each."
+        )
     if args.json:
         print_json(summary.to_dict(verified=args.verify or not encoding))
     elif summary.results or len(summary.failures) != 1:

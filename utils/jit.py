@@ -7,9 +7,15 @@ files would not decode on another machine.
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Inside compiled code these are plain casts, and their results plain numbers.
+int32 = cast(Callable[[Any], int], np.int32)
+int64 = cast(Callable[[Any], int], np.int64)
+float32 = cast(Callable[[Any], float], np.float32)
 
 
 def compiled(function: F) -> F:

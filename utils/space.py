@@ -55,4 +55,5 @@ class Space:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Space":
-        return cls(**stored | {"shape": tuple(stored["shape"])})
+        fields: dict[str, Any] = stored | {"shape": tuple(stored["shape"])}
+        return cls(**fields)

@@ -33,6 +33,15 @@ class Engine(Protocol):
     ) -> list[Integers]: ...
 
 
+def check_effort(engine: str, level: str | None, budget: int | None) -> None:
+    if budget is not None and engine == "grid":
+        raise UserError("--budget is not for window networks such as this one. Use --level.")
+    if level is not None and engine != "grid":
+        raise UserError("--level is for left-to-right window networks only. Use --budget.")
+    if level not in (None, *LEVEL_NAMES):
+        raise UserError(f"There is no level {level!r}. Choose from {', '.join(LEVEL_NAMES)}.")
+
+
 class Engines:
     """Builds each engine once, for any number of threads."""
 
@@ -44,12 +53,7 @@ class Engines:
         device: str = "auto",
         folders: Sequence[Path] = (),  # Where else model files may be.
     ) -> None:
-        if budget is not None and (own is None or own.engine == "grid"):
-            raise UserError("--budget is not for window networks such as this one. Use --level.")
-        if level is not None and own is not None and own.engine != "grid":
-            raise UserError("--level is for left-to-right window networks only. Use --budget.")
-        if level not in (None, *LEVEL_NAMES):
-            raise UserError(f"There is no level {level!r}. Choose from {', '.join(LEVEL_NAMES)}.")
+        check_effort(own.engine if own else "grid", level, budget)
         self.own, self.level = own, level or "default"
         self._budget, self._device, self._folders = budget, device, list(folders)
         self._shipped: dict[Path, ModelFile] = {}

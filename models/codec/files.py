@@ -101,7 +101,9 @@ class FileCoder:
         with _regular(item.source) as source:
             before = os.fstat(source.fileno())
             with atomic_write(item.target, like=before) as out:
-                header = self.packer.pack(source, before.st_size, out, tick, item.target.parent)
+                header = self.packer.pack(
+                    source, before.st_size, out, tick, str(item.target.parent)
+                )
                 if self.verify:
                     self._compare(
                         source, self._unpacker(out, item.target), item.target.parent, tick

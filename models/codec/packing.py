@@ -5,7 +5,6 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, BinaryIO
 
 import numpy as np
@@ -62,7 +61,7 @@ class Packer:
     exact: bool = False
 
     def pack(
-        self, source: BinaryIO, size: int, out: BinaryIO, tick: Tick, scratch: Path | None = None
+        self, source: BinaryIO, size: int, out: BinaryIO, tick: Tick, scratch: str | None = None
     ) -> Header:
         """The result is never more than a bare header larger than the source."""
         own = self.engines.own
@@ -73,7 +72,7 @@ class Packer:
         attempts = [content] + [as_bytes(source, size)] * any(r.layout for r in content.regions)
         for attempt in attempts:
             # The header lists the payloads' lengths, so they wait here until all are known.
-            with tempfile.SpooledTemporaryFile(MAX_SEGMENT_BYTES, dir=scratch) as spool:  # type: ignore[type-var]
+            with tempfile.SpooledTemporaryFile(MAX_SEGMENT_BYTES, dir=scratch) as spool:
                 try:
                     header = self._code(attempt, spool, tick)
                 except NotPngError:

@@ -9,7 +9,7 @@ the network predicts in those terms.
 import numpy as np
 from numpy.typing import NDArray
 
-from utils.jit import compiled, inlined, inner
+from utils.jit import compiled, float32, inlined, inner
 
 Floats = NDArray[np.float32]
 Image = NDArray[np.int32]  # (H, W, 1 or 3)
@@ -39,8 +39,8 @@ def feature_count(radius: int) -> int:
 
 @inlined
 def on_grid(feature: float) -> float:
-    steps = np.floor(np.float32(feature) * np.float32(UNIT) + np.float32(0.5))
-    return min(max(steps, np.float32(-LIMIT)), np.float32(LIMIT))  # type: ignore[no-any-return]
+    steps: float = np.floor(float32(feature) * float32(UNIT) + float32(0.5))
+    return min(max(steps, float32(-LIMIT)), float32(LIMIT))
 
 
 @inlined
@@ -70,29 +70,29 @@ def describe_pixel(
     image: Image, y: int, x: int, offsets: Offsets, top: int, row: Floats, anchors: Floats
 ) -> None:
     """Fill the first channel's row, and `anchors` with each plane's centre and spread."""
-    count, one = len(offsets), np.float32(1)
+    count, one = len(offsets), float32(1)
     _gather(image, y, x, offsets, top, row[_WINDOW:])
-    step = np.float32(256 / max(top + 1, 256))  # Brightness is judged on an 8-bit scale.
-    level = np.float32(0)
+    step = float32(256 / max(top + 1, 256))  # Brightness is judged on an 8-bit scale.
+    level = float32(0)
     for plane in range(3):
         window = row[_WINDOW + plane * count : _WINDOW + (plane + 1) * count]
-        centre = (np.float32(3) * (window[0] + window[1]) + window[2] + window[3]) / np.float32(8)
-        deviation = np.float32(0)
+        centre = (float32(3) * (window[0] + window[1]) + window[2] + window[3]) / float32(8)
+        deviation = float32(0)
         for j in range(_NEAREST):
             deviation += abs(window[j] - centre)
-        spread = deviation * np.float32(1 / _NEAREST) + np.float32(0.5)
+        spread = deviation * float32(1 / _NEAREST) + float32(0.5)
         scale = one / spread
         for j in range(count):
             window[j] = on_grid((window[j] - centre) * scale)
         anchors[2 * plane], anchors[2 * plane + 1] = centre, spread
         level += centre
         about = row[_PLANES + 5 * plane :]
-        about[0] = on_grid(np.float32(2) * np.sqrt(np.sqrt(spread * step)) - np.float32(3))
+        about[0] = on_grid(float32(2) * np.sqrt(np.sqrt(spread * step)) - float32(3))
         about[1] = on_grid(scale)
-        about[2] = on_grid(centre * step * np.float32(1 / 64) - np.float32(0 if plane else 2))
+        about[2] = on_grid(centre * step * float32(1 / 64) - float32(0 if plane else 2))
         # Values pile up where the sensor clips.
-        about[3] = on_grid(max(np.float32(2) - level * scale, np.float32(0)))
-        about[4] = on_grid(max(np.float32(2) - (np.float32(top) - level) * scale, np.float32(0)))
+        about[3] = on_grid(max(float32(2) - level * scale, float32(0)))
+        about[4] = on_grid(max(float32(2) - (float32(top) - level) * scale, float32(0)))
     row[0] = UNIT
     # Borders, then the phases that colour mosaics, subsampling and JPEG blocks leave behind.
     flags = (y == 0, x == 0, x == image.shape[1] - 1, min(x, y) < 2, x & 7 == 0, y & 7 == 0)
@@ -114,12 +114,12 @@ def add_channel(
     """Make a later channel's row from the one before, now that its value is known."""
     for j in range(len(row)):
         row[j] = earlier[j]
-    known = np.float32(image[y, x, channel - 1])
+    known = float32(image[y, x, channel - 1])
     error = known - anchors[2 * channel - 2]
     own = row[_OWN + 3 * (channel - 1) :]
     own[0] = on_grid(error / anchors[2 * channel - 1])
     own[1] = abs(own[0])
-    own[2] = on_grid(error / anchors[2 * channel + 1] * np.float32(0.5))
+    own[2] = on_grid(error / anchors[2 * channel + 1] * float32(0.5))
     anchors[2 * channel] += known  # From a difference of channels to the channel itself.
 
 

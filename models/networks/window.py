@@ -76,11 +76,11 @@ class MaskedView(nn.Module):
         """(B, *spatial, C) -> (B, n, window, C), zero outside the example."""
         sizes: Sequence[int] = array.shape[1:-1]
         padded = F.pad(array, (0, 0, *[self._radius] * (2 * len(sizes))))
-        index = torch.zeros((), dtype=torch.int64, device=at.device)
+        index: Tensor = torch.zeros((), dtype=torch.int64, device=at.device)
         for axis, coordinate in enumerate(torch.unravel_index(at, sizes)):
             moved = coordinate[..., None] + self.offsets[:, axis] + self._radius
             index = index * padded.shape[1 + axis] + moved
-        return select(padded.flatten(1, -2), index.flatten(1)).unflatten(1, index.shape[1:])
+        return select(padded.flatten(1, -2), index.flatten(1)).view(*index.shape, -1)
 
     def forward(self, x: Tensor, mask: Tensor, time: Tensor, at: Tensor) -> View:
         levels = self._space.levels

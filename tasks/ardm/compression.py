@@ -80,7 +80,7 @@ class _SplitCoder:
 
     def encode(self, batch: list[Example]) -> Counter[str]:
         payloads, bits = self._payloads(batch)
-        sizes: Counter[Any] = Counter(model=bits / 8)
+        sizes = Counter(millibits=round(1000 * bits), examples=len(batch))
         for example, payload in zip(batch, payloads, strict=True):
             assert payload is not None
             header, layout = example.header, example.layout
@@ -99,7 +99,7 @@ class _SplitCoder:
         layout, rows = segments[0].layout, [segment.rows for segment in segments]
         assert layout is not None
         decoded = self._engine.decode([file.read() for file in files], rows, layout)
-        sizes: Counter[str] = Counter()
+        sizes = Counter(examples=len(batch))
         for example, samples in zip(batch, decoded, strict=True):
             if not np.array_equal(samples, example.samples):
                 raise DamageError(f"{example.path} does not decode to its example.")
@@ -151,14 +151,14 @@ def code_test_split(
     coder, ours, peers = _SplitCoder(task, engine), Counter[str](), Counter[str]()
     for label, work, sizes in (("encoding", coder.encode, ours), ("decoding", coder.verify, peers)):
         with progress(len(indices), label, "example") as bar:
-            for count, found in workers.in_order(lambda b, work=work: (len(b), work(b)), batches()):  # type: ignore[misc]
+            for found in workers.in_order(work, batches()):
+                bar.update(found.pop("examples"))
                 sizes.update(found)
-                bar.update(count)
     dims = sum(split.read(index).size for index in indices)
     return {
         "bpd": 8 * ours["streams"] / dims,
         "file_bpd": 8 * ours["files"] / dims,
-        "model_bpd": 8 * ours["model"] / dims,
+        "model_bpd": ours["millibits"] / 1000 / dims,
         "examples": len(indices),
         "verified": True,  # `verify` raises otherwise.
         "peers": {name: 8 * total / dims for name, total in peers.items()},

@@ -8,6 +8,7 @@ import torch
 from data.examples import digest
 from models.ardm.policy import optimal_policy
 from models.ardm.traversal import draw_ranks, exact_bits
+from models.codec.engines import check_effort
 from models.codec.model_file import ModelFile, Tensors
 from tasks.ardm.task import ArdmTask
 from tasks.run import Run
@@ -50,11 +51,18 @@ def search_order(task: ArdmTask) -> torch.Tensor:
     return candidates[int(np.argmin(costs))]
 
 
-def freeze(run: Run) -> ModelFile:
-    """The model file of the run's chosen weights. The same weights always get the same file."""
+def freeze(run: Run, level: str | None = None, budget: int | None = None) -> ModelFile:
+    """The model file of the run's chosen weights. The same weights always get the same file.
+
+    `level` and `budget` are only checked here, so that a wrong one fails before any work.
+    """
     task, index_path = run.task, run.folder.codec / "index.json"
     assert isinstance(task, ArdmTask)
     model = task.model
+    is_window = model.causal and model.config.network.name == "window"
+    engine = "grid" if is_window and task.space.kind != "array" else "guarded"
+    check_effort(engine, level, budget)
+    model.resolve_budget(budget)
     tensors: Tensors = {
         name: t.cpu().contiguous().numpy() for name, t in model.state_dict().items()
     }
@@ -67,14 +75,11 @@ def freeze(run: Run) -> ModelFile:
         index = {}  # It only saves repeating the search.
     if key in index and (path := run.folder.codec / str(index[key])).is_file():
         return ModelFile.read(path)
-    if model.causal and model.config.network.name == "window" and task.space.kind != "array":
-        engine, tensors = (
-            "grid",
-            {name: array.astype(np.float16) for name, array in tensors.items()},
-        )
+    if engine == "grid":
+        tensors = {name: array.astype(np.float16) for name, array in tensors.items()}
     else:
         components = task.tracker.components() * model.process.steps * _COMPONENT_UNIT
-        engine, tensors["components"] = "guarded", np.rint(components).astype(np.int64)
+        tensors["components"] = np.rint(components).astype(np.int64)
         tensors["ranks"] = search_order(task).numpy().astype(np.int32)
     frozen = ModelFile.create(engine, task.space, model.config.to_dict(), tensors)
     write_bytes(run.folder.codec / frozen.name, frozen.content)

@@ -94,7 +94,9 @@ class TrainedModel:
         self, data: bytes | NDArray[Any], *, level: str | None = None, budget: int | None = None
     ) -> bytes:
         """Like `ardm.compress`, with this model. It is frozen into the run's `codec/` folder."""
-        engines = Engines(freeze(self._run), level, budget, str(self._task.model.device))
+        engines = Engines(
+            freeze(self._run, level, budget), level, budget, str(self._task.model.device)
+        )
         return in_memory.compress(data, engines, exact=True)
 
     def decompress(self, data: bytes) -> bytes | NDArray[Any]:

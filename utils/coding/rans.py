@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utils.errors import DamageError
-from utils.jit import compiled, inlined
+from utils.jit import compiled, inlined, int64
 
 _STATE_BITS = 56
 _REFILL_BELOW = 1 << (_STATE_BITS - 8)
@@ -48,7 +48,7 @@ def peek(coder: Coder) -> int:
         state = state << 8 | coder.stream[read]
         read += 1
     coder.registers[_STATE], coder.registers[_READ] = state, read
-    return np.int64(state & ((1 << coder.precision) - 1))  # type: ignore[return-value]
+    return int64(state & ((1 << coder.precision) - 1))
 
 
 @inlined
@@ -69,13 +69,13 @@ def _push_all(intervals: NDArray[np.uint32], precision: int) -> NDArray[np.uint8
     stream = np.empty(4 * len(intervals) + 8, np.uint8)
     at, state = len(stream), 0
     for index in range(len(intervals) - 1, -1, -1):
-        start, size = np.int64(intervals[index, 0]), np.int64(intervals[index, 1])
+        start, size = int64(intervals[index, 0]), int64(intervals[index, 1])
         while state >= size << (_STATE_BITS - precision):
             at -= 1
             stream[at] = state & 255
             state >>= 8
-        quotient = np.int64(np.uint64(state) // np.uint64(size))
-        state = (quotient << precision) + state - quotient * size + start  # type: ignore[assignment]
+        quotient = int64(np.uint64(state) // np.uint64(size))
+        state = (quotient << precision) + state - quotient * size + start
     while state:
         at -= 1
         stream[at] = state & 255

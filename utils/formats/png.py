@@ -98,7 +98,7 @@ class Extras:
         palette = dict(self.before).get(b"PLTE", b"") if picture.colour_type == _PALETTE else b""
         count = min(len(palette) // 3, 256, 1 << picture.depth)
         brightness = np.frombuffer(palette, np.uint8, 3 * count).reshape(-1, 3) @ [299, 587, 114]
-        return np.r_[np.argsort(brightness, kind="stable"), count:256].astype(np.uint8)
+        return np.array(np.r_[np.argsort(brightness, kind="stable"), count:256], np.uint8)
 
 
 class PngReader:

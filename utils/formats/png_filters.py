@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from utils.jit import compiled, inlined
+from utils.jit import compiled, inlined, int32
 
 Bytes = NDArray[np.uint8]
 _ADAM7 = (
@@ -38,7 +38,7 @@ def unfilter(lines: Bytes, previous: Bytes, step: int) -> Bytes:
         kind, line, row, over = lines[y, 0], lines[y, 1:], rows[y + 1], rows[y]
         here, above = row[step:], over[step:]
         for x in range(len(line)):
-            guess = _predict(kind, np.int32(row[x]), np.int32(above[x]), np.int32(over[x]))
+            guess = _predict(kind, int32(row[x]), int32(above[x]), int32(over[x]))
             here[x] = (line[x] + guess) & 255
     return rows[1:, step:]
 
@@ -57,9 +57,9 @@ def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
         for kind in range(kinds):
             cost = 0
             for x in range(len(trial)):
-                guess = _predict(kind, np.int32(row[x]), np.int32(above[x]), np.int32(over[x]))
+                guess = _predict(kind, int32(row[x]), int32(above[x]), int32(over[x]))
                 trial[x] = (here[x] - guess) & 255
-                cost += abs(np.int8(trial[x]) + 0)
+                cost += min(int32(trial[x]), 256 - int32(trial[x]))
             if least < 0 or cost < least:
                 least, lines[y, 0] = cost, kind
                 lines[y, 1:] = trial
@@ -69,8 +69,8 @@ def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
 def spread_bits(rows: Bytes, depth: int, count: int) -> Bytes:
     """Rows of packed 1, 2 or 4-bit samples as `count` bytes each."""
     shifts = np.arange(8 - depth, -1, -depth, dtype=np.uint8)
-    samples: Bytes = (rows[..., None] >> shifts & (1 << depth) - 1).reshape(len(rows), -1)
-    return samples[:, :count]
+    samples = (rows[..., None] >> shifts & (1 << depth) - 1).reshape(len(rows), -1)
+    return samples[:, :count].astype(np.uint8)
 
 
 def pack_bits(samples: Bytes, depth: int) -> Bytes:

@@ -16,7 +16,7 @@ _HIDDEN_COLOUR = (40, 70, 140)
 
 
 def to_bytes(values: NDArray[Any], levels: int) -> NDArray[np.uint8]:
-    return np.rint(values * (255 / (levels - 1))).astype(np.uint8)
+    return np.array(np.rint(values * (255 / (levels - 1))), np.uint8)
 
 
 def to_picture(pixels: NDArray[np.uint8]) -> Image.Image:

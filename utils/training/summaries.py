@@ -54,7 +54,7 @@ class Summaries:
         }
         # Not add_hparams, which would put them in a run of their own, apart from the curves.
         for summary in hparams(values, dict.fromkeys(metrics, 0.0)):
-            self._writer.file_writer.add_summary(summary)  # type: ignore[union-attr]
+            self._writer.file_writer.add_summary(summary)  # type: ignore[attr-defined]
         self.text("config", to_yaml(config), 0)
 
     def flush(self) -> None:

@@ -129,7 +129,7 @@ class Updater:
             ):
                 with self._autocast():
                     outcome: Outcome = self._forward(piece)
-                outcome.loss[0].backward()  # type: ignore[no-untyped-call]
+                outcome.loss[0].backward()
             outcomes.append(outcome)
         return outcomes
 

@@ -38,7 +38,7 @@ class GridEngine:
         self.model, self.setting = model, level
         self._is_audio = model.space.kind == "audio"
         self._level = LEVELS[level]
-        self._pace = self._level.audio if self._is_audio else self._level.image
+        self.pace = self._level.audio if self._is_audio else self._level.image
         self._matrices, radius = model.window_weights()
         self._offsets = causal_offsets(radius)
 
@@ -61,7 +61,7 @@ class GridEngine:
         return [slice(0, colours), *(slice(c, c + 1) for c in range(colours, channels))]
 
     def _walk(self, coder: rans.Coder, plane: Integers, levels: Levels) -> bytes:
-        learner = make_learner(self._matrices, self._pace)
+        learner = make_learner(self._matrices, self.pace)
         if self._is_audio:
             walk_audio(
                 coder,

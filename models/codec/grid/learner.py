@@ -25,7 +25,7 @@ from models.codec.grid.product import (
     multiply,
 )
 from models.networks.image_features import LIMIT, Floats
-from utils.jit import compiled, expanded, inner
+from utils.jit import compiled, expanded, float32, inner
 
 BATCH = 64  # Rows per backward pass: 64 * 1023 * 255 is just under 2^24.
 _MAX_WEIGHT = 7.99
@@ -160,7 +160,7 @@ def _largest_column(matrix: Floats, rows: int, columns: int, sums: Floats) -> fl
         row = matrix[i * columns :]
         for j in range(columns):
             sums[j] += abs(row[j])
-    largest = np.float32(0)
+    largest = float32(0)
     for j in range(columns):
         largest = max(largest, sums[j])
     return float(largest)
@@ -176,10 +176,10 @@ def _quantise(learner: Learner, network: int, n: int) -> None:
     transposed = memory[_copy_at(learner, network, _TRANSPOSED) + layers[n, 0] :]
     scratch = memory[_row_at(learner, network, BATCH) :]
     # The output layer's weights are small, so its gradients get two more bits on their way back.
-    gain = np.float32(4 if n == len(layers) - 1 else 1)
+    gain = float32(4 if n == len(layers) - 1 else 1)
     while True:
         for i in range(len(master)):
-            grid[i] = np.floor(master[i] * np.float32(WEIGHT_UNIT) + np.float32(0.5))
+            grid[i] = np.floor(master[i] * float32(WEIGHT_UNIT) + float32(0.5))
         fits = _largest_column(grid, inputs, count, scratch) <= _FORWARD_BOUND
         if n:
             for j in range(count):
@@ -190,7 +190,7 @@ def _quantise(learner: Learner, network: int, n: int) -> None:
         if fits:
             return
         for i in range(len(master)):
-            master[i] *= np.float32(0.984375)
+            master[i] *= float32(0.984375)
 
 
 @inner
@@ -200,11 +200,11 @@ def _adam(learner: Learner, network: int, rate: float) -> None:
     master = memory[_copy_at(learner, network, _MASTER) :]
     momentum = memory[_copy_at(learner, network, _MOMENTUM) :]
     variance = memory[_copy_at(learner, network, _VARIANCE) :]
-    step, most = np.float32(rate), np.float32(_MAX_WEIGHT)
+    step, most = float32(rate), float32(_MAX_WEIGHT)
     for i in range(len(gradient)):
         # Truncating, and the constant, keep both moments away from subnormal numbers.
-        m = np.trunc(momentum[i] * np.float32(_BETA1)) + gradient[i]
-        v = variance[i] * np.float32(_BETA2) + (gradient[i] * gradient[i] + np.float32(4096))
+        m = np.trunc(momentum[i] * float32(_BETA1)) + gradient[i]
+        v = variance[i] * float32(_BETA2) + (gradient[i] * gradient[i] + float32(4096))
         momentum[i], variance[i], gradient[i] = m, v, 0
         master[i] = min(max(master[i] - step * m / np.sqrt(v), -most), most)
 

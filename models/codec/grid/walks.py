@@ -16,7 +16,7 @@ from models.codec.mixture import Alphabet, Mixture, code_value
 from models.networks import audio_features
 from models.networks.image_features import Floats, Image, Offsets, add_channel, describe_pixel
 from utils.coding.rans import Coder
-from utils.jit import compiled, inlined, inner
+from utils.jit import compiled, inlined, inner, int64
 
 _NEAR = 48  # Half of the rehearsed pixels lie this close behind the wavefront.
 
@@ -79,7 +79,7 @@ def _visit(
                 np.float64(picture.anchors[row, 2 * c]),
                 np.float64(picture.anchors[row, 2 * c + 1]),
             )
-            value = np.int64(image[y, x, c])
+            value = int64(image[y, x, c])
             image[y, x, c] = _settle(
                 coder, learner, (c, row), anchor, mixture, alphabet, value, coding, learning
             )
@@ -122,7 +122,7 @@ def walk_image(
     for j in range(len(offsets)):  # The least slant that puts every neighbour in an earlier wave.
         if offsets[j, 0]:
             slant = max(slant, offsets[j, 1] // -offsets[j, 0] + 1)
-    filled, seed, owed = np.int64(0), np.int64(1), 0
+    filled, seed, owed = int64(0), int64(1), 0
     for wave in range(width + slant * (height - 1)):
         y, end = max(0, (wave - width + slant) // slant), min(height, wave // slant + 1)
         while y < end:
@@ -167,12 +167,12 @@ def _follow(
     state: audio_features.Predictors,
     mixture: Mixture,
 ) -> None:
-    row, first, learning = np.int64(0), np.int64(0), net.is_learning(learner)
+    row, first, learning = int64(0), int64(0), net.is_learning(learner)
     for frame in range(samples.shape[0]):
         for c in range(samples.shape[1]):
             anchor = audio_features.describe_sample(state, c, limit, net.features(learner, 0, row))
             net.forward(learner, first, row, first + 1)
-            value = np.int64(samples[frame, c])
+            value = int64(samples[frame, c])
             value = _settle(
                 coder, learner, (first, row), anchor, mixture, alphabets[c], value, True, learning
             )

@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pytest
+
+import ardm
+from tests.support.archives import methods
+from tests.support.inputs import blobs, photo, sound
+from tests.support.processes import ROOT, call, script
+
+
+@pytest.mark.parametrize(
+    ("array", "by_model"),
+    [
+        (photo(40, 50), True),
+        (photo(40, 50, 1, 16)[..., 0].T, True),
+        (sound(3000, 2).astype(np.int16), True),
+        (np.linspace(0, 1, 99), False),
+        (np.zeros((0, 3), np.uint8), False),
+        (np.array(7), False),
+    ],
+)
+def test_an_array_comes_back_with_its_shape_and_type(array, by_model):
+    archive = ardm.compress(array)
+    np.testing.assert_array_equal(ardm.decompress(archive), array, strict=True)
+    assert (methods(archive) == {"MODEL"}) == by_model
+
+
+def test_a_loaded_run(run):
+    model, examples = ardm.load(run), blobs(6, seed=9)
+    assert model.sample(3, budget=4).shape == (3, 8, 8, 1)
+    assert np.array_equal(model.sample(3, budget=4)[:1], model.sample(1, budget=4))
+    mask = np.tri(8, dtype=bool)
+    assert np.array_equal(model.inpaint(examples[0], mask)[~mask], examples[0][~mask])
+    assert model.bpd(examples) < 0.5 * model.bpd(examples ^ 77)
+    assert ardm.load(run, checkpoint=0).bpd(examples[0], budget=3, passes=3) == pytest.approx(8)
+    assert np.array_equal(model.decompress(model.compress(examples, budget=3)), examples)
+    for mistake in (
+        lambda: model.bpd(np.zeros((2, 9, 9), int)),
+        lambda: model.bpd(examples.astype(int) + 1),
+        lambda: model.inpaint(examples[0], mask[1:]),
+        lambda: model.sample(budget=0),
+        lambda: ardm.compress("text"),
+    ):
+        with pytest.raises(ardm.UserError):
+            mistake()
+
+
+def test_the_plugin_in_the_docs_trains_and_is_needed_again(tmp_path):
+    page = (ROOT / "docs/api.md").read_text()
+    (tmp_path / "mine.py").write_text(page.split("```python\n# mine.py\n")[1].split("```")[0])
+    plugin = ("--plugin", tmp_path / "mine.py", "--workdir", tmp_path / "run")
+    options = ("data={source: ramps}", "model.network={name: mlp, width: 16}", "train.steps=3")
+    script("train", "--config", ROOT / "configs/arrays.yaml", *plugin, *options)
+    assert json.loads(script("compress", *plugin, "--limit", 2, "--json").stdout)["verified"]
+    assert "--plugin" in call("sample", "--workdir", tmp_path / "run", status=2).stderr
+
+
+def test_the_docs_list_every_name_on_offer():
+    page = (ROOT / "docs/api.md").read_text()
+    assert [name for name in ardm.__all__ if f"`{name}" not in page] == []
