@@ -14,6 +14,7 @@ from models.codec.plan import make_plan
 from models.codec.workers import Workers, usable_cores
 from utils.console import counted, print_json, printable, say
 from utils.errors import ArdmError, UserError, explain
+from utils.jit import announcing_compilation
 
 if TYPE_CHECKING:
     from tasks.run import Run
@@ -77,7 +78,7 @@ def code_files(args: Namespace) -> int:
     if plan.ignored:
         say(f"Leaving out {counted(plan.ignored, 'file')} whose names do not end in .ardm.")
     engines = _engines(args, encoding)
-    with Workers(args.jobs) as workers:
+    with Workers(args.jobs) as workers, announcing_compilation():
         coder = FileCoder(
             Packer(engines, workers, args.exact), args.force, args.verify, args.salvage
         )

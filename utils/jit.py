@@ -4,11 +4,15 @@ Never with `fastmath`: every operation must round as IEEE 754 says, in the order
 files would not decode on another machine.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core import event
+
+from utils.console import say
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,3 +45,22 @@ def inlined(function: F) -> F:
 def expanded(function: F) -> F:
     """Like `inlined`, for a function that returns a view, which needs its caller's frame."""
     return cast(F, njit(inline="always")(function))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, _event: object) -> None:
+        if not self.said:
+            self.said = True
+            say("Compiling the coder for this machine, once: about 20 s.")
+
+    def on_end(self, _event: object) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Explain the wait, if there is anything that the cache on disk does not hold."""
+    with event.install_listener("numba:compile", _Announcer()):
+        yield

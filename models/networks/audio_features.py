@@ -112,7 +112,7 @@ def _contrast(level: float, spread: float) -> float:
     return on_grid(4.0 * (level + _FLOOR - spread) / (level + _FLOOR + spread))
 
 
-@inner
+@inlined
 def _predict(state: Predictors, channel: int, limit: float) -> float:
     """Blend the bank, trusting those that have lately been right."""
     own, other = _recent(state, channel, _SAMPLES), _recent(state, -1 - channel, _SAMPLES)
@@ -169,7 +169,7 @@ def _follow_pitch(state: Predictors, channel: int, scaled: float) -> None:
         pitch[3] = pitch[3] * 0.996 + (pitch[1] * pitch[1] + 1e-3)
 
 
-@inner
+@inlined
 def describe_sample(
     state: Predictors, channel: int, limit: float, row: Floats
 ) -> tuple[float, float]:
@@ -206,7 +206,7 @@ def describe_sample(
     return centre, spread
 
 
-@inner
+@inlined
 def _adapt(state: Predictors, channel: int, p: int, error: float, variance: float) -> None:
     """Least squares in which each sample counts by its precision, so loud ones do not rule."""
     size, covariance, vectors = (
@@ -238,7 +238,7 @@ def _decay(level: float, new: float, rate: float) -> float:
     return level if level > 1e-9 else 0.0
 
 
-@inner
+@inlined
 def observe_sample(state: Predictors, channel: int, sample: float) -> None:
     scalars, levels = state.scalars[channel], state.levels[channel]
     error, spread = sample - scalars[_CENTRE], scalars[_SPREAD]

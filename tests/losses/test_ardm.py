@@ -24,7 +24,8 @@ def at_every_order(model, x, step, weight):
 
 def mean_exact_bpd(model, x, policy):
     ranks = every_rank(model)[:, None].expand(-1, model.process.stages, -1)
-    return exact_bits(model, x.expand(len(ranks), -1, -1), ranks, policy).mean() / model.space.dims
+    bits = exact_bits(model, x.expand(len(ranks), -1, -1), ranks, policy)
+    return bits.mean().item() / model.space.dims
 
 
 @pytest.mark.parametrize("scored", [None, 1, 2])

@@ -25,7 +25,7 @@ from models.codec.grid.product import (
     multiply,
 )
 from models.networks.image_features import LIMIT, Floats
-from utils.jit import compiled, expanded, float32, inner
+from utils.jit import compiled, expanded, float32, inlined, inner
 
 BATCH = 64  # Rows per backward pass: 64 * 1023 * 255 is just under 2^24.
 _MAX_WEIGHT = 7.99
@@ -125,7 +125,7 @@ def is_learning(learner: Learner) -> bool:
     return learner.pace.rate > 0 and int(learner.clock[_PASSES]) % learner.pace.every == 0
 
 
-@inner
+@inlined
 def forward(learner: Learner, network: int, first_row: int, rows: int) -> None:
     row, grid = _row_at(learner, network, first_row), _copy_at(learner, network, _GRID)
     stride, layers = learner.stride, learner.layers

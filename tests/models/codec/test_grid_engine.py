@@ -160,7 +160,7 @@ def test_mono_equals_stereo_with_a_silent_channel():
     "shape", [(1, 1, 3), (1, 200, 3), (200, 1, 1), (2, 3, 4), (3, 900, 3), (70, 500, 1)]
 )
 def test_any_shape_round_trips(level, shape):
-    assert coded_bits(photo(*shape), "image", level=level) < 40
+    assert coded_bits(photo(*shape), "image", level=level) < 6 + 400 / np.prod(shape)
 
 
 @pytest.mark.parametrize("level", LEVEL_NAMES)

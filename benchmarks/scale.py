@@ -1,0 +1,75 @@
+"""Time and peak memory of compress.py as its input grows to 24 megapixels or an hour of sound.
+
+  python -m benchmarks.scale PHOTO.png SOUND.wav
+
+The inputs are these files repeated under fresh noise, so that no codec can copy. Needs GNU time.
+"""
+
+import argparse
+import filecmp
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import soundfile
+
+COMPRESS = Path(__file__).parents[1] / "compress.py"
+RNG = np.random.default_rng(0)
+
+
+def _pictures(source: Path, folder: Path) -> Iterator[tuple[str, Path]]:
+    pixels = imagecodecs.png_decode(source.read_bytes())
+    for height, width in ((1200, 2000), (4000, 6000)):
+        extra = [(0, height), (0, width), (0, 0)]
+        large = np.pad(pixels, extra, "symmetric")[:height, :width].clip(0, 254)
+        large += RNG.integers(2, size=large.shape, dtype=np.uint8)
+        (folder / "in.png").write_bytes(imagecodecs.png_encode(large, level=1))
+        yield f"{height * width / 1e6:g} megapixels", folder / "in.png"
+
+
+def _sounds(source: Path, folder: Path) -> Iterator[tuple[str, Path]]:
+    sound, rate = soundfile.read(source, dtype="int16", always_2d=True)
+    for minutes in (6, 60):
+        with soundfile.SoundFile(folder / "in.wav", "w", rate, sound.shape[1], "PCM_16") as file:
+            while (left := minutes * 60 * rate - file.frames) > 0:
+                piece = sound[:left].clip(-32768, 32766)
+                file.write(piece + RNG.integers(2, size=piece.shape, dtype=np.int16))
+        yield f"{minutes} minutes, {rate} Hz, {sound.shape[1]} channels", folder / "in.wav"
+
+
+def _run(*arguments: object) -> str:
+    command = ["time", "-f", "%e %M", sys.executable, COMPRESS, "--force", *arguments]
+    report = subprocess.run([*map(str, command)], capture_output=True, text=True, check=True).stderr
+    seconds, kilobytes = report.split()[-2:]
+    return f"{float(seconds):.1f} s, {int(kilobytes) // 1024} MB"
+
+
+def _same(original: Path, restored: Path) -> bool:
+    if original.suffix == ".wav":
+        return filecmp.cmp(original, restored, shallow=False)
+    return np.array_equal(*(imagecodecs.png_decode(p.read_bytes()) for p in (original, restored)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="+", type=Path, help="an RGB PNG, or a 16-bit WAV")
+    parser.add_argument("--level", default="default")
+    args = parser.parse_args()
+    print("| Input | Compress | Restore |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for source in args.sources:
+            for label, path in (_sounds if source.suffix == ".wav" else _pictures)(source, folder):
+                packing = _run(path, "-o", folder / "packed", "--level", args.level)
+                unpacking = _run("-d", folder / "packed", "-o", folder / "back")
+                if not _same(path, folder / "back"):
+                    raise SystemExit(f"{label} did not come back.")
+                print(f"| {label} | {packing} | {unpacking} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
