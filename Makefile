@@ -29,9 +29,9 @@ lint: .venv/requirements-dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The codec's tests again, with numba checking every index. Such code needs a cache of its own.
+# The codec's tests again, with numba checking every index. 
 test-bounds: .venv/requirements-dev.installed
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/python -m pytest -n 2 \
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 \
 		tests/models/codec tests/utils/coding tests/utils/formats
 
 # Files cross between this machine and ARM under qemu. Needs Debian or Ubuntu, and qemu-user.

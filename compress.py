@@ -33,7 +33,7 @@ def build_parser() -> Parser:
     parser = Parser(__doc__)
     add = parser.add_argument
     add("paths", nargs="*", type=path, metavar="PATH", help="files, or folders to walk")
-    add("-o", "--output", type=path, metavar="OUT", help="the output file, or the folder to fill")
+    add("-o", "--output", metavar="OUT", help="the output file, or the folder to fill")
     form = parser.add_mutually_exclusive_group().add_argument
     form("-d", "--decompress", action="store_true", help="restore .ardm files")
     form("--test", action="store_true", help="decode and check, writing nothing")

@@ -46,14 +46,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     from tasks.ardm.inpainting import continue_text, inpaint_file
     from tasks.ardm.media import output_path, save_examples
     from tasks.ardm.sampling import Generation
-    from tasks.ardm.task import ArdmTask
     from tasks.evaluation import show
     from tasks.run import RunChoice
 
     choice = RunChoice(args.workdir, args.checkpoint, not args.no_ema, args.device)
     for run in choice.watch(args.interval, "sample") if args.watch else [choice.open()]:
-        task = run.task
-        assert isinstance(task, ArdmTask)
+        task = run.ardm
         generation = Generation(
             task.model,
             task.tracker.components(),

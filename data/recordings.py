@@ -72,7 +72,10 @@ def _read_window(recording: Recording, start: int, length: int, rate: int | None
             recording.path, math.ceil(length * ratio), int(start * ratio), always_2d=True
         )[0]
     except soundfile.SoundFileError as error:
-        raise UserError(f"Cannot read {recording.path} ({first_line(error)}). Remove it.") from None
+        raise UserError(
+            f"Cannot read {recording.path} ({first_line(error)}). "
+            "Restore it, or remove it and resume with --allow-changes."
+        ) from None
     if rate and rate != recording.rate:
         import torch
         from torchaudio.functional import resample
@@ -106,6 +109,8 @@ class RecordingsConfig(SourceConfig):
             name = path.relative_to(root).as_posix() if root.is_dir() else path.name
             try:
                 info = soundfile.info(path)
+                if info.format != "WAV":  # A compressed file that is cut short fails only here.
+                    soundfile.read(path, start=max(0, info.frames - 1))
             except (soundfile.SoundFileError, UnicodeError):
                 skipped["unreadable"].append(name)
                 continue

@@ -31,12 +31,12 @@ class _OfficialConfig(ArraysConfig):
             by_hand = f"Unpack {self.origin} into {Path(self.root[0], self.unpacked)}"
             fetch_into(Path(self.root[0]), self.title, download, by_hand)
 
-    def _read(self) -> dict[str, Labelled]:
+    def _read(self, pattern: str = "*") -> dict[str, Labelled]:
         root = self.roots()[0]
         if root.is_file() or self.file:
             return super()._read()
         if any(root.glob(self.converted)):
-            return ArraysConfig(source="arrays", root=self.root, file=self.converted)._read()
+            return super()._read(self.converted)
         root = root.parent if root.name == self.unpacked else root
         try:
             splits = {"train": self._official(root, True), "test": self._official(root, False)}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from models.codec.engines import Engines
 from models.codec.files import FileCoder
 from models.codec.info import describe_archive
-from models.codec.jobs import Summary, prepare_folders, run_job
+from models.codec.jobs import Summary, mirrored_folders, run_job
 from models.codec.model_file import ModelFile
 from models.codec.packing import Packer
 from models.codec.plan import make_plan
@@ -75,23 +75,23 @@ def code_files(args: Namespace) -> int:
     plan = make_plan(args.paths, args.output, decoding=not encoding, writing=not args.test)
     if not plan.items and not encoding:
         raise UserError(f"There are no .ardm files in {args.paths[0]}. Check the path.")
-    if plan.ignored:
-        say(f"Leaving out {counted(plan.ignored, 'file')} whose names do not end in .ardm.")
+    if left := plan.left_out:
+        why = "inside the output folder" if encoding else "not named *.ardm"
+        say(f"Leaving out {counted(len(left), 'file')} {why}, such as {left[0]}.")
     engines = _engines(args, encoding)
     with Workers(args.jobs) as workers, announcing_compilation():
         coder = FileCoder(
             Packer(engines, workers, args.exact), args.force, args.verify, args.salvage
         )
-        if not args.test:
-            prepare_folders(plan, engines.own if encoding else None)
-        action, label, verb = (
-            (coder.compress, "compressing", "Compressed")
-            if encoding
-            else (coder.test, "testing", "Tested")
-            if args.test
-            else (coder.decompress, "restoring", "Restored")
-        )
-        summary = run_job(plan, action, workers, label, passes=1 + args.verify)
+        if args.test:
+            verb, summary = "Tested", run_job(plan, coder.test, workers, "testing")
+        elif args.decompress:
+            with mirrored_folders(plan):
+                verb, summary = "Restored", run_job(plan, coder.decompress, workers, "restoring")
+        else:
+            with mirrored_folders(plan, engines.own):
+                summary = run_job(plan, coder.compress, workers, "compressing", 1 + args.verify)
+            verb = "Compressed"
     own = engines.own if encoding else None
     if own and (others := sum(result.header.model_id != own.id for result in summary.results)):
         say(

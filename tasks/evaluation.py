@@ -9,6 +9,7 @@ from data.examples import Joined
 from tasks.ardm.evaluation import extensive, under_budget
 from tasks.ardm.task import ArdmTask
 from tasks.run import Run
+from utils.errors import UserError
 from utils.training.best import new_best
 from utils.training.evaluation import evaluate
 from utils.training.records import STEP, Table
@@ -28,18 +29,20 @@ def evaluate_run(
 ) -> Report:
     """The split `all` joins the three, for data that the run has never seen."""
     task = run.task
-    assert isinstance(task, ArdmTask)
-    if split == "all":
-        task.data.splits[split] = Joined(task.data.splits.values())
+    ardm = task if isinstance(task, ArdmTask) else None
+    if ardm is None and (split == "all" or budget or in_depth):
+        raise UserError("--data, --budget and --extensive are for ARDMs. Leave them out.")
+    if ardm and split == "all":
+        ardm.data.splits[split] = Joined(ardm.data.splits.values())
 
     def measure() -> dict[str, float]:
-        size = task.model.examples_per_call
+        size = ardm.model.examples_per_call if ardm else run.config.train.batch_size
         return evaluate(task, task.model, split, batch_size=size, limit=limit, show_progress=True)
 
-    figures = measure() if budget is None else under_budget(task, budget, measure)
+    figures = under_budget(ardm, budget, measure) if ardm and budget else measure()
     report = Report(split, min(task.count(split), limit or task.count(split)), figures, [])
-    if in_depth:
-        more, report.files = extensive(task, measure, run.folder.samples(run.step))
+    if ardm and in_depth:
+        more, report.files = extensive(ardm, measure, run.folder.samples(run.step))
         report.figures |= more
         show(run, report.files, f"evaluate_{split}", report.figures)
     return report

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from tasks.ardm.task import ArdmTask
 from tasks.registry import build_task, check_config
 from utils.allocator import keep_freed_memory
 from utils.config import read_settings
@@ -27,6 +28,12 @@ class Run:
     @property
     def step(self) -> int:
         return int(self.checkpoint["step"])
+
+    @property
+    def ardm(self) -> ArdmTask:
+        if not isinstance(self.task, ArdmTask):
+            raise UserError(f"{self.folder.path} is a {self.config.task} run. This needs an ARDM.")
+        return self.task
 
 
 def _choose_checkpoint(folder: RunFolder, which: str | None) -> Checkpoint:
@@ -61,7 +68,7 @@ class RunChoice:
         """Each new checkpoint once, also over restarts of the watcher called `name`."""
         if self.checkpoint:
             raise UserError("--watch follows the newest checkpoint. Leave out --checkpoint.")
-        folder = RunFolder.find(self.workdir)
+        folder = RunFolder.find(self.workdir, patience=30)
         say(f"Watching {folder.path} until its last step.")
         for checkpoint in follow(folder, interval, name):
             yield self._load(folder, checkpoint)
@@ -72,7 +79,7 @@ class RunChoice:
         data = dict(checkpoint["config"]["data"])
         if self.data:
             data["root"] = str(self.data)
-        elif folder.config.is_file():  # It names the data's present place, if that has moved.
+        elif "root" in data and folder.config.is_file():  # It says where the data is now.
             current = read_settings(folder.config).get("data")
             data["root"] = current.get("root") if isinstance(current, dict) else data["root"]
         config = check_config(checkpoint["config"] | {"data": data})

@@ -23,7 +23,8 @@ optimizer: {{lr: 1e-2, clip_norm: 1}}
 schedule: {{name: cosine, warmup_steps: 2}}
 precision: float32
 device: cpu
-train: {{steps: 30, batch_size: 8, eval_every: 10, log_every: 4, checkpoint_every: 10, ema_decay: 0.9}}
+train: {{steps: 30, batch_size: 8, eval_every: 10, log_every: 4, checkpoint_every: 10,
+        ema_decay: 0.9}}
 evaluation: {{passes: 2, samples: 2}}
 """
 

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tqdm import tqdm
@@ -57,6 +57,13 @@ def progress(
         smoothing=0.05,
         leave=False,
     )
+
+
+def watched(items: range, description: str, unit: str) -> Iterator[int]:
+    with progress(len(items), description, unit) as bar:
+        for item in items:
+            yield item
+            bar.update()
 
 
 def print_json(result: Mapping[str, Any]) -> None:

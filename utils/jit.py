@@ -4,12 +4,16 @@ Never with `fastmath`: every operation must round as IEEE 754 says, in the order
 files would not decode on another machine.
 """
 
+import functools
+import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 from numba.core import event
 
 from utils.console import say
@@ -22,8 +26,21 @@ int64 = cast(Callable[[Any], int], np.int64)
 float32 = cast(Callable[[Any], float], np.float32)
 
 
+@functools.cache
+def _sources_digest() -> str:
+    """Of every module with compiled code, and of whether indices are checked."""
+    root, hasher = Path(__file__).parents[1], hashlib.sha256(repr(config.BOUNDSCHECK).encode())
+    for path in sorted([*root.glob("models/**/*.py"), *root.glob("utils/**/*.py")]):
+        if re.search(rb"utils\.jit|numba", source := path.read_bytes()):
+            hasher.update(source)
+    return hasher.hexdigest()[:8]
+
+
 def compiled(function: F) -> F:
     """For a function called from Python. It releases the GIL and is cached on disk."""
+    # numba would reuse the cache after a change to a callee in another file, and so write
+    # files that no fresh copy decodes. The name is what it files the cache under.
+    function.__qualname__ += f"_{_sources_digest()}"
     return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
 
 

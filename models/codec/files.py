@@ -5,6 +5,7 @@ import io
 import os
 import tempfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -72,28 +73,33 @@ class FileCoder:
 
     def _finished(self, item: Item, plain: Path, archive: Path) -> Result | None:
         """If the output exists, it must be an earlier launch's result for this very input."""
-        if self.force or not os.path.lexists(item.target):
+        if not os.path.lexists(item.target):
+            return None
+        if item.target.exists() and not item.target.is_file():
+            raise UserError(f"{item.target} is a folder, a pipe or a device. Choose another -o")
+        if self.force:
             return None
         if item.resumable and item.target.is_file():
-            with _regular(plain) as original, _regular(archive) as packed:
-                try:
-                    header = self._unpacker(packed, archive).header
-                    content = _content(original, header.form)
-                    same = (content.parameter, content.checksum()) == (
-                        header.parameter,
-                        header.checksum,
-                    )
-                    intact = same and all(
-                        _payload_checksum(packed, s.length) == s.checksum for s in header.segments
-                    )
-                except (DamageError, NotPngError):
-                    intact = False
-                if intact and not (self.packer.exact and header.form == Form.PNG):
-                    return Result(
-                        item.target, plain.stat().st_size, header.file_bytes, header, True
-                    )
+            with suppress(DamageError, NotPngError):
+                header = self._confirm(plain, archive, item.target.parent)
+                return Result(item.target, plain.stat().st_size, header.file_bytes, header, True)
         differs = " and does not match" if item.resumable else ""
         raise UserError(f"{item.target} exists{differs}. Pass --force to replace it")
+
+    def _confirm(self, plain: Path, archive: Path, scratch: Path) -> Header:
+        """Checksums will do while the two still share a modification time. Otherwise, decode."""
+        with _regular(plain) as original, _regular(archive) as packed:
+            unpacker = self._unpacker(packed, archive)
+            header = unpacker.header
+            if self.packer.exact and header.form == Form.PNG:
+                raise DamageError("it was not written with --exact")
+            if self.verify or plain.stat().st_mtime_ns != archive.stat().st_mtime_ns:
+                self._compare(original, unpacker, scratch, lambda _: None)
+            elif _content(original, header.form).checksum() != header.checksum or any(
+                _payload_checksum(packed, s.length) != s.checksum for s in header.segments
+            ):
+                raise DamageError("a checksum differs")
+        return header
 
     def compress(self, item: Item, tick: Tick) -> Result:
         if finished := self._finished(item, item.source, item.target):
@@ -109,11 +115,8 @@ class FileCoder:
                         source, self._unpacker(out, item.target), item.target.parent, tick
                     )
                 after = os.fstat(source.fileno())
-                grew = source.seek(before.st_size) >= 0 and source.read(1)
-                if grew or (after.st_size, after.st_mtime_ns) != (
-                    before.st_size,
-                    before.st_mtime_ns,
-                ):
+                source.seek(before.st_size)  # Some files, as under /proc, understate their size.
+                if source.read(1) or after.st_mtime_ns != before.st_mtime_ns:
                     raise UserError("it changed while it was read. Try again when it is complete")
         return Result(item.target, before.st_size, header.file_bytes, header)
 

@@ -16,12 +16,12 @@ from utils.errors import DamageError, UserError, first_line
 
 def compress(data: bytes | NDArray[Any], engines: Engines, exact: bool) -> bytes:
     source, out = io.BytesIO(), io.BytesIO()
-    if isinstance(data, np.ndarray) and not data.dtype.hasobject:
+    if isinstance(data, np.ndarray) and not (data.dtype.hasobject or np.ma.isMaskedArray(data)):
         np.save(source, np.array(data, order="C", copy=None), allow_pickle=False)
     elif isinstance(data, bytes | bytearray | memoryview):
         source.write(data)
     else:
-        raise UserError(f"Cannot compress a {type(data).__name__}. Pass bytes or a numeric array.")
+        raise UserError(f"Cannot compress a {type(data).__name__}. Pass bytes or a plain array.")
     with Workers() as workers:
         header = Packer(engines, workers, exact).pack(source, source.tell(), out, lambda _: None)
     if not isinstance(data, np.ndarray):

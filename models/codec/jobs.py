@@ -1,10 +1,11 @@
 """A job over many files: in parallel, with progress, and carrying on past a bad one."""
 
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,21 +65,32 @@ class Summary:
         return line + f". {len(self.failures):,} failed" * bool(self.failures)
 
 
-def prepare_folders(plan: Plan, model: ModelFile | None = None) -> None:
+@contextmanager
+def mirrored_folders(plan: Plan, model: ModelFile | None = None) -> Iterator[None]:
     """Mirror the tree, and give a folder coded with the user's own model a copy of it."""
-    for folder in plan.folders:
-        with suppress(OSError):  # The files that belong there will say what is wrong.
-            folder.mkdir(parents=True, exist_ok=True)
+    created = []
+    for source, target in plan.folders:
+        with suppress(OSError):  # It exists, or the files that belong there will say why not.
+            status = source.stat()
+            target.mkdir(status.st_mode & 0o777 | 0o700, parents=True)
+            created.append((target, status))
     for root in plan.roots:
         remove_partials(root)
         if model:
             write_bytes(root / model.name, model.content)
+    yield
+    for target, status in reversed(created):
+        with suppress(OSError):
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+            target.chmod(status.st_mode & 0o777)
 
 
 def run_job(plan: Plan, action: Action, workers: Workers, label: str, passes: int = 1) -> Summary:
     """`passes` is how often the action goes through a file."""
     summary, started, stopping = Summary(), time.perf_counter(), threading.Event()
-    sizes = [item.source.stat().st_size if item.source.is_file() else 0 for item in plan.items]
+    sizes = [
+        os.path.getsize(item.source) if os.path.isfile(item.source) else 0 for item in plan.items
+    ]
     lock = threading.Lock()
 
     def handle(job: tuple[Item, int]) -> None:
@@ -98,6 +110,8 @@ def run_job(plan: Plan, action: Action, workers: Workers, label: str, passes: in
             summary.fail(item, str(error), error.status)
         except OSError as error:
             summary.fail(item, explain(error), 1)
+        except MemoryError:
+            summary.fail(item, "there is not enough memory. Try fewer --jobs", 1)
         else:
             if result.losses:
                 summary.fail(item, f"{'; '.join(result.losses)}. Saved {result.target}", 1)

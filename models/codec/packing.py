@@ -150,7 +150,9 @@ class Packer:
         deflated = standard.estimate_deflated(band)
         if standard.suits_jpeg_xl(layout) and layout != TEXT_LAYOUT:
             values = layout.read(band)
-            if self.engines.level == "max" or deflated < 1.2 * _size(best) or _looks_drawn(values):
+            # Real photographs have noise: they take over a bit a sample, and deflate badly.
+            unlike_photograph = 8 * _size(best) < values.size or deflated < 1.2 * _size(best)
+            if self.engines.level == "max" or unlike_photograph or _looks_drawn(values):
                 payload = self.workers.submit(standard.encode_jpeg_xl, values, layout).result()
                 if payload is not None:
                     best = min(best, [_Coded(Method.JPEG_XL, height, payload)], key=_size)

@@ -1,13 +1,15 @@
 """Which output each input of a job gets. Names come from the inputs' paths, never their bytes."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from models.codec import model_file
-from utils.coding.container import SUFFIX
+from utils.coding.container import MAGIC, SUFFIX
 from utils.errors import UserError
 from utils.files import PARTIAL_SUFFIX
 
@@ -23,8 +25,8 @@ class Item:
 class Plan:
     items: list[Item] = field(default_factory=list)
     roots: list[Path] = field(default_factory=list)  # Where each input folder is mirrored.
-    folders: list[Path] = field(default_factory=list)  # To create, so that empty ones survive.
-    ignored: int = 0
+    folders: list[tuple[Path, Path]] = field(default_factory=list)  # Source and mirror.
+    left_out: list[Path] = field(default_factory=list)
 
 
 def _renamed(name: str, decoding: bool) -> str:
@@ -35,15 +37,27 @@ def _is_archive(name: str) -> bool:
     return name.endswith(SUFFIX) and name.removesuffix(SUFFIX) not in ("", ".", "..")
 
 
-def _walk(root: Path, avoid: Path) -> Iterator[tuple[Path, list[str]]]:
+def _is_our_model(path: Path) -> bool:
+    if not re.fullmatch(r"model-[0-9a-f]{8}\.safetensors", path.name) or not os.path.isfile(path):
+        return False
+    return path.name == model_file.name_for(model_file.identify(path.read_bytes()))
+
+
+def _is_our_archive(path: Path) -> bool:
+    if not _is_archive(path.name) or not os.path.isfile(path):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+    return False
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder, with what is not a folder to enter. Those that are no files fail later."""
     unreadable: list[OSError] = []
     for name, folders, files in os.walk(root, onerror=unreadable.append):
         folder = Path(name)
         links = [entry for entry in folders if (folder / entry).is_symlink()]
-        folders[:] = sorted(
-            f for f in folders if f not in links and (folder / f).resolve() != avoid
-        )
+        folders[:] = sorted(set(folders) - set(links))
         yield folder, sorted(files + links)
     for error in unreadable:
         yield Path(error.filename).parent, [Path(error.filename).name]
@@ -51,28 +65,36 @@ def _walk(root: Path, avoid: Path) -> Iterator[tuple[Path, list[str]]]:
 
 def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool) -> None:
     in_place = mirror.resolve() == root.resolve()
+    nested = not in_place and mirror.resolve().is_relative_to(root.resolve())
     plan.roots.append(mirror)
-    for folder, names in _walk(root, mirror.resolve()):
+    for folder, names in _walk(root):
+        among_outputs = nested and folder.resolve().is_relative_to(mirror.resolve())
         target = mirror / folder.relative_to(root)
-        plan.folders.append(target)
-        for name in names:
-            is_model = name.startswith(model_file.PREFIX) and name.endswith(model_file.SUFFIX)
-            if name.endswith(PARTIAL_SUFFIX) or (is_model and (decoding or in_place)):
-                continue
-            if (not _is_archive(name)) if decoding else (in_place and _is_archive(name)):
-                plan.ignored += not in_place
+        plan.folders += [] if among_outputs else [(folder, target)]
+        for path in (folder / name for name in names if not name.endswith(PARTIAL_SUFFIX)):
+            if decoding:
+                wanted = _is_archive(path.name) and not among_outputs
+                expected = in_place or among_outputs or _is_our_model(path)
             else:
-                plan.items.append(Item(folder / name, target / _renamed(name, decoding), True))
+                expected = (in_place or among_outputs) and (
+                    _is_our_archive(path) or _is_our_model(path)
+                )
+                wanted = not (expected or among_outputs)
+            if wanted:
+                plan.items.append(Item(path, target / _renamed(path.name, decoding), True))
+            elif not expected:
+                plan.left_out.append(path)
 
 
 def make_plan(
-    paths: Sequence[Path], out: Path | None, decoding: bool, writing: bool = True
+    paths: Sequence[Path], output: str | None, decoding: bool, writing: bool = True
 ) -> Plan:
-    plan = Plan()
+    plan, out = Plan(), Path(output).expanduser() if output else None
     for path in paths:
         if not path.exists():
             raise UserError(f"There is no file or folder {path}. Check the path.")
     names_file = out is not None and len(paths) == 1 and not paths[0].is_dir() and not out.is_dir()
+    names_file &= not str(output).endswith(("/", os.sep))
     if out and not names_file and out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file, but these inputs need a folder. Choose another -o.")
     for path in dict.fromkeys(paths):
@@ -91,9 +113,14 @@ def make_plan(
     return plan
 
 
+def _entry(path: Path) -> Path:
+    """The folder entry that a rename would replace: a link itself, not what it points to."""
+    return Path(os.path.realpath(path.parent), path.name)
+
+
 def _refuse_clashes(items: list[Item]) -> None:
-    sources = {os.path.realpath(item.source) for item in items}
-    for target, count in Counter(os.path.realpath(item.target) for item in items).items():
+    sources = {p for i in items for p in (_entry(i.source), Path(os.path.realpath(i.source)))}
+    for target, count in Counter(_entry(item.target) for item in items).items():
         if count > 1:
             raise UserError(f"Two inputs would both become {target}. Run them separately.")
         if target in sources:

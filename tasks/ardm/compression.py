@@ -124,8 +124,7 @@ def _seconds_per_example(engine: Engine, task: ArdmTask) -> float:
 def code_test_split(
     run: Run, engine: Engine, limit: int | None, workers: Workers
 ) -> dict[str, Any]:
-    task = run.task
-    assert isinstance(task, ArdmTask)
+    task = run.ardm
     split, space = task.data.splits["test"], task.space
     if not len(split):
         raise UserError("This run has no test split. Name the files to compress instead.")

@@ -56,8 +56,7 @@ def freeze(run: Run, level: str | None = None, budget: int | None = None) -> Mod
 
     `level` and `budget` are only checked here, so that a wrong one fails before any work.
     """
-    task, index_path = run.task, run.folder.codec / "index.json"
-    assert isinstance(task, ArdmTask)
+    task, index_path = run.ardm, run.folder.codec / "index.json"
     model = task.model
     is_window = model.causal and model.config.network.name == "window"
     engine = "grid" if is_window and task.space.kind != "array" else "guarded"

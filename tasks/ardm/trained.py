@@ -12,7 +12,6 @@ from models.codec.engines import Engines
 from tasks.ardm.evaluation import under_budget
 from tasks.ardm.freezing import freeze
 from tasks.ardm.sampling import Generation
-from tasks.ardm.task import ArdmTask
 from tasks.run import Run
 from utils.errors import UserError
 from utils.training.evaluation import evaluate
@@ -25,9 +24,8 @@ class TrainedModel:
     """
 
     def __init__(self, run: Run) -> None:
-        assert isinstance(run.task, ArdmTask)
-        self._run, self._task = run, run.task
-        self.shape, self.levels, self.step = run.task.space.shape, run.task.space.levels, run.step
+        self._run, self._task = run, run.ardm
+        self.shape, self.levels, self.step = run.ardm.space.shape, run.ardm.space.levels, run.step
 
     def _generation(self, count: int, **choices: Any) -> Generation:
         if count < 1 or not 0 <= choices["temperature"] < np.inf:

@@ -155,6 +155,8 @@ def test_an_untidy_folder_of_recordings_trains_and_says_what_it_did(tmp_path):
     (root / "A.WAV").write_bytes(wav_bytes(sound(900)))
     (root / "à trier/b c.wav").write_bytes(wav_bytes(sound(4000, 2, 24), 24, 44100))
     soundfile.write(root / "d.flac", sound(500).astype(np.int16), 8000)
+    soundfile.write(root / "cut.flac", sound(50_000).astype(np.int16), 8000)
+    (root / "cut.flac").write_bytes((root / "cut.flac").read_bytes()[:20_000])
     (root / "empty.wav").write_bytes(wav_bytes(sound(0)))
     for name in (".DS_Store", "._A.WAV", "broken.wav"):
         (root / name).write_bytes(b"noise")
@@ -168,7 +170,7 @@ def test_an_untidy_folder_of_recordings_trains_and_says_what_it_did(tmp_path):
         *options,
     ).stderr
     for line in (
-        "(unreadable): broken.wav",
+        "(unreadable): broken.wav, cut.flac",
         "(no samples): empty.wav",
         "(44100 Hz to 8000 Hz): à trier/b c.wav",
     ):

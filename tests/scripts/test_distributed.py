@@ -49,10 +49,11 @@ def test_the_process_count_may_change_and_one_example_is_enough_to_evaluate(tmp_
 
 
 def test_a_killed_process_is_restarted_and_the_run_ends_as_if_unbroken(tmp_path):
-    script(*toy_command(tmp_path / "whole"), launcher=torchrun())
+    # Three processes, because with two the order of a sum cannot matter.
+    script(*toy_command(tmp_path / "whole"), launcher=torchrun(3))
     result = script(
         *toy_command(tmp_path / "killed"),
-        launcher=torchrun(2, "--max-restarts", 1),
+        launcher=torchrun(3, "--max-restarts", 1),
         env={"TOY_FAIL_AT": "7", "TOY_KILL_ONCE": str(tmp_path / "marker")},
     )
     assert "Resuming at step" in result.stderr

@@ -112,6 +112,30 @@ def test_nothing_is_overwritten_without_force(folder, tmp_path):
     assert summary(folder, "-o", out, "--force")["failed"] == {}
 
 
+def test_an_output_with_the_same_checksum_is_not_mistaken_for_finished(tmp_path):
+    (tmp_path / "a.png").write_bytes(png_bytes(np.zeros((400, 100), np.uint8), compress_level=0))
+    call("compress", tmp_path)
+    (tmp_path / "a.png").write_bytes(png_bytes(np.zeros((100, 400), np.uint8), compress_level=0))
+    assert "does not match" in call("compress", tmp_path, status=2).stderr
+
+
+def test_files_that_only_look_like_ours_are_compressed_and_folders_stay_private(folder, tmp_path):
+    for name in ("notes.ardm", "model-00001-of-00002.safetensors", "model-0123abcd.safetensors"):
+        (folder / name).write_text("mine")
+    (folder / "link").symlink_to("notes.ardm")
+    (folder / "deep").chmod(0o700)
+    call("compress", folder, "-o", tmp_path / "out")
+    assert (tmp_path / "out/deep").stat().st_mode & 0o777 == 0o700
+    assert summary(folder)["files"] == 8
+    os.mkfifo(tmp_path / "pipe")
+    assert (
+        "a pipe"
+        in call("compress", folder / "link", "-o", tmp_path / "pipe", "--force", status=2).stderr
+    )
+    call("compress", folder / "link", "-o", f"{tmp_path}/new/")
+    assert os.listdir(tmp_path / "new") == ["link.ardm"]
+
+
 def test_one_bad_file_is_reported_and_the_rest_go_on(folder, tmp_path):
     (folder / "dangling").symlink_to("nowhere")
     os.mkfifo(folder / "pipe")

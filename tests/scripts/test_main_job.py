@@ -8,7 +8,8 @@ import pytest
 import soundfile
 from PIL import Image
 
-from tests.support.inputs import blobs, sound, wav_bytes
+from tasks.registry import build_task, load_config
+from tests.support.inputs import sound, wav_bytes
 from tests.support.processes import OLD_CPU, ROOT, call, finish, script, start, wait_for
 from tests.support.runs import newest, steps, train
 from utils.training.records import Table
@@ -38,7 +39,8 @@ def test_images_go_through_all_four_scripts_and_decode_on_an_old_cpu(tmp_path, t
     script("compress", "-d", codec, "-o", tmp_path / "back", env=OLD_CPU | {"OMP_NUM_THREADS": "2"})
     restored = list((tmp_path / "back").rglob("*.png"))
     assert len(restored) == 6
-    assert all(np.array_equal(Image.open(file), blobs(60)[int(file.stem)]) for file in restored)
+    split = build_task(load_config(tiny_config)).data.splits["test"]
+    assert all(np.array_equal(Image.open(f), split.read(int(f.stem))[..., 0]) for f in restored)
 
 
 def audio_job(root, run, *overrides):
@@ -142,6 +144,14 @@ def test_the_bound_is_the_same_twice_and_has_a_standard_error(run, tiny_config):
     assert figures("--no-ema")["bpd"] != figures()["bpd"]
     assert figures("--limit", 1)["bpd_stderr"] is None
     assert figures("--data", tiny_config.parent / "blobs.npz")["examples"] == 60
+
+
+def test_any_task_can_be_evaluated_apart_but_only_an_ardm_sampled(tmp_path):
+    expected = train(tmp_path).state.progress.evaluation["loss"]
+    assert json.loads(call("evaluate", "--workdir", tmp_path, "--watch", "--json").stdout)[
+        "loss"
+    ] == pytest.approx(expected)
+    assert "needs an ARDM" in call("sample", "--workdir", tmp_path, status=2).stderr
 
 
 def test_the_extensive_evaluation_draws_everything(run):

@@ -5,6 +5,7 @@ import resource
 import signal
 import time
 
+import psutil
 import pytest
 
 from tests.support.processes import finish, script, start, torchrun, wait_for
@@ -65,8 +66,11 @@ def test_a_second_signal_exits_at_once(tmp_path):
     assert steps(tmp_path) == [0]
 
 
-def test_sigterm_to_torchrun_saves_at_a_step_that_all_agree_on(tmp_path):
-    process = running(tmp_path, "data.workers=1", launcher=torchrun())
+@pytest.mark.parametrize("whole_job", [False, True])
+def test_sigterm_to_torchrun_saves_at_a_step_that_all_agree_on(tmp_path, whole_job):
+    process = running(tmp_path, "data.workers=1", launcher=torchrun(), env={"TOY_PAUSE": "0.5"})
+    for member in psutil.Process(process.pid).children(recursive=True) if whole_job else ():
+        member.terminate()
     process.terminate()
     result = finish(process, None)  # torchrun reports any signal as its own failure.
     assert f"Stopped at step {newest(tmp_path)['step']}" in result.stdout

@@ -99,7 +99,8 @@ def test_a_text_model_fills_blanks_and_compresses_files(text_run, tmp_path):
     run, alphabet = text_run
     sample = ("sample", "--workdir", run, "--temperature", 0, "--prompt")
     assert call(*sample, "the cat s_t o_ the mat t").stdout == "the cat sat on the mat t\n"
-    assert call(*sample, "the cat").stdout.startswith("the cat s")
+    continued = call(*sample, "the cat").stdout
+    assert (continued[:8], len(continued)) == ("the cat ", 25)
     assert "Shorten" in call(*sample, "a" * 24, status=2).stderr
     if alphabet == "text8":
         assert "'T' at position 1 is outside" in call(*sample, "The c_t", status=2).stderr

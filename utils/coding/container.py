@@ -103,7 +103,7 @@ def _pack_segment(segment: Segment) -> bytes:
 def _read_segment(reader: varints.Reader) -> Segment:
     (flags,) = reader.take(1)
     if flags & 15 > max(Method) or (flags >> 4 > 0 and not flags & 16):
-        raise DamageError("a segment has an unknown method")
+        raise UserError("a segment has an unknown method. Upgrade ardm to read it")
     method, layout = Method(flags & 15), None
     if flags & 16:
         channels, code = divmod(reader.number(MAX_CHANNELS << 3 | 7, "a channel count"), 8)
@@ -125,7 +125,7 @@ def _parse(body: bytes) -> Header:
     reader = varints.Reader(body)
     (flags,) = reader.take(1)
     if flags & ~16 > max(Form):
-        raise DamageError("its header names an unknown form")
+        raise UserError("its header names an unknown form. Upgrade ardm to read it")
     header = Header(Form(flags & 15), checksum=int.from_bytes(reader.take(4), "little"))
     if header.form in _HAS_PARAMETER:
         header.parameter = reader.number((1 << 32) - 1)

@@ -22,6 +22,8 @@ MAX_INTERLACED_BYTES = 1 << 29
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8, 16), 3: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
 _PALETTE, _PIECE = 3, 1 << 20
+_SIGNATURES = (b"dSIG", b"caBX")  # They sign the very bytes, so those must stay.
+_OFFSETS = b"iDOT"  # Apple's index into the compressed data, which would be wrong afterwards.
 Chunk = tuple[bytes, bytes]
 
 
@@ -82,14 +84,16 @@ class Extras:
         if not (self.before or self.after or self.trailing):
             return b""
         chunks = (name + varints.sized(data) for name, data in self.before + self.after)
-        return varints.pack(len(self.before), len(self.after)) + b"".join(chunks) + self.trailing
+        return (
+            varints.pack(len(self.before) + 1, len(self.after)) + b"".join(chunks) + self.trailing
+        )
 
     @classmethod
     def unpack(cls, content: bytes) -> "Extras":
-        if not any(content):  # There were none, or they are lost and salvage has put zeros.
+        if content[:1] in (b"", b"\0"):  # There were none, or salvage has put zeros in their place.
             return cls([], [])
         reader = varints.Reader(content)
-        counts = reader.number(), reader.number()
+        counts = reader.number() - 1, reader.number()
         before, after = ([(reader.take(4), reader.sized()) for _ in range(n)] for n in counts)
         return cls(before, after, reader.rest())
 
@@ -148,7 +152,9 @@ class PngReader:
             total += len(chunk[1]) + 64 * (chunk[0] != b"IDAT")
             if total > MAX_EXTRA_BYTES or (chunk[0] == b"IDAT" and extras.after):
                 raise NotPngError
-            if chunk[0] != b"IDAT":
+            if chunk[0] in _SIGNATURES:
+                raise NotPngError
+            if chunk[0] not in (b"IDAT", _OFFSETS):
                 (extras.after if self._data else extras.before).append(chunk)
         if total + size - self._file.tell() > MAX_EXTRA_BYTES - 64:
             raise NotPngError

@@ -65,17 +65,15 @@ def examples_that_fit(
     """
 
     def kept_bytes(examples: int) -> int:
-        sizes: dict[int, int] = {}
-        alive: list[Tensor] = []
+        """An upper bound, since some tensors are saved twice. None is really kept."""
+        sizes: list[int] = []
 
         def note(tensor: Tensor) -> None:
-            alive.append(tensor.detach())
-            storage = tensor.untyped_storage()
-            sizes[storage.data_ptr()] = storage.nbytes()
+            sizes.append(tensor.numel() * tensor.element_size())
 
         with torch.autograd.graph.saved_tensors_hooks(note, lambda _: torch.empty(0)):
             forward(examples)
-        return sum(sizes.values())
+        return sum(sizes)
 
     per_example = max(1, kept_bytes(3) - kept_bytes(2))  # BatchNorm refuses a single example.
     # Weights, gradients, two Adam moments, the average and DDP's buckets.

@@ -1,6 +1,8 @@
 """The processes of one `torchrun` job, or the lone process of a plain run."""
 
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,6 +67,28 @@ class World:
                 dist.broadcast(tensor, src=0)
 
 
+def _agree_on_name(store: Any, rank: int, size: int) -> str:
+    """A fresh prefix for this launch's keys in torchrun's store.
+
+    The store outlives a restart and still holds the dead processes' addresses. The restart
+    count cannot serve, since each machine keeps its own.
+    """
+    token = uuid.uuid4().hex
+    if rank:
+        store.set(f"ardm/asking/{rank}", token)
+        name = store.get(f"ardm/answer/{token}").decode()
+        store.add(f"{name}/joined", 1)
+        return str(name)
+    deadline = time.monotonic() + store.timeout.total_seconds()
+    while store.add(f"{token}/joined", 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise ArdmError("Not all processes joined in time. Check the other machines' logs.")
+        for other in range(1, size):
+            store.set(f"ardm/answer/{store.get(f'ardm/asking/{other}').decode()}", token)
+        time.sleep(0.02)
+    return token
+
+
 @contextmanager
 def join_world(device: torch.device) -> Iterator[World]:
     """Join the process group that `torchrun` describes in the environment, if any."""
@@ -74,11 +98,9 @@ def join_world(device: torch.device) -> Iterator[World]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     store, rank, size = next(rendezvous("env://"))
-    # The agent's store outlives a restart, and still holds the dead processes' addresses.
-    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     dist.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=dist.PrefixStore(f"attempt-{attempt}", store),  # type: ignore[attr-defined]
+        store=dist.PrefixStore(_agree_on_name(store, rank, size), store),  # type: ignore[attr-defined]
         rank=rank,
         world_size=size,
     )

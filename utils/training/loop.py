@@ -27,6 +27,7 @@ from utils.training.totals import Totals
 from utils.training.update import Updater
 
 ANNOUNCED_STEPS = 5
+_UNSAVED_SECONDS_AT_RISK = 300
 
 
 def _due(count: int, interval: int) -> bool:
@@ -86,7 +87,9 @@ class Trainer:
         else:
             state.restore(self._fresh, "this trainer")
         self._half_updated = False
-        self._saved_step = state.step if own else -1
+        # A longer run is saved again at once, or a watcher would take it for finished.
+        unchanged = own and own["progress"]["total_steps"] == self.total_steps
+        self._saved_step = state.step if unchanged else -1
         if folder:
             self.world.on_first(lambda: self._open(folder))
 
@@ -214,12 +217,17 @@ class Trainer:
         """Evaluate, draw samples and write a row, as far as each is due after this update."""
         state, settings = self.state, self.config.train
         t, last = state.step - 1, state.step == self.total_steps
+        evaluating = _due(t, settings.eval_every) or (last and settings.eval_every > 0)
+        sampling = _due(state.step, settings.sample_every) or (last and settings.sample_every > 0)
         results = best = None
-        if _due(t, settings.eval_every) or (last and settings.eval_every > 0):
+        if evaluating or sampling:
+            with self._watch.phase("checkpoint"):
+                self._on_first(self._save_before_pause)
+        if evaluating:
             with self._watch.phase("evaluation"):
                 results = self.evaluate()
             best = new_best(results, state.progress.best, settings)
-        if _due(state.step, settings.sample_every) or (last and settings.sample_every > 0):
+        if sampling:
             with self._watch.phase("generation"):
                 self._on_first(self._illustrate)
         if results is not None or last or _due(state.step, settings.log_every):
@@ -277,6 +285,11 @@ class Trainer:
         series.save(self.state.snapshot(), settings.keep_checkpoints if is_latest else 1)
         if is_latest:
             self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def _save_before_pause(self, folder: RunFolder) -> None:
+        """A signal waits for evaluation and samples, but whoever sent it may not."""
+        if time.monotonic() - self._saved_at > _UNSAVED_SECONDS_AT_RISK:
+            self._save(folder.latest)
 
     def _save_after_failure(self) -> None:
         unsaved = self.state.step != self._saved_step

@@ -1,11 +1,12 @@
 """Where a run starts from, and which changes it may take on the way."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from utils.config import flatten
 from utils.console import warn
-from utils.errors import UserError
+from utils.errors import DamageError, UserError
 from utils.training.checkpoints import Checkpoint, read_checkpoint, read_weights
 from utils.training.run_folder import RunFolder
 from utils.training.settings import RunConfig
@@ -30,13 +31,22 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
     return {key: f"{key}: {old[key]} -> {new[key]}" for key in shared if old[key] != new[key]}
 
 
+def _adopt_later_best(folder: RunFolder, stored: Checkpoint) -> None:
+    """After a kill, `best` may be newer than `latest`, and must not give way to a worse one."""
+    if folder.best.steps()[-1:] > [stored["step"]]:
+        with suppress(DamageError):
+            best = folder.best.newest()
+            if best and not _changes(flatten(best["config"]), flatten(stored["config"])):
+                stored["progress"]["best"] = best["progress"]["best"]
+
+
 def own_checkpoint(
     folder: RunFolder, config: RunConfig, current: Checkpoint, allow_changes: bool
 ) -> Checkpoint | None:
     """The run's newest readable checkpoint, if it agrees with the `current` state's settings."""
     stored = folder.latest.newest() if config.train.restore else None
     if stored is None:
-        if folder.has_progress():
+        if folder.latest.steps() or folder.has_trained():
             why = "no checkpoint" if config.train.restore else "train.restore is off"
             raise UserError(
                 f"{folder.path} holds an earlier run, but {why}, and training never starts "
@@ -48,6 +58,11 @@ def own_checkpoint(
     before, now = stored["progress"]["total_steps"], current["progress"]["total_steps"]
     if now < before:
         changes["steps"] = f"train.steps: {before} -> {now}"
+    if stored["progress"]["best"] is None:  # Nothing has been chosen by these yet.
+        changes = {k: v for k, v in changes.items() if k not in _BEST_KEYS[:2]}
+    if changes and folder.latest.steps() == [0] and not folder.has_trained():
+        return None  # A launch that failed before its first step has nothing to lose.
+    _adopt_later_best(folder, stored)
     if changes:
         listed = "; ".join(changes.values())
         if not allow_changes:
@@ -68,5 +83,9 @@ def initial_checkpoint(path: Path, fresh: Checkpoint) -> Checkpoint:
     if path.suffix in (".safetensors", ".npz"):
         return fresh | {"model": read_weights(path), "average": None}
     checkpoint = read_checkpoint(path)
-    checkpoint["progress"] |= {"best": None, "reported": True}  # This folder has no best yet.
-    return checkpoint
+    if checkpoint["step"] >= fresh["progress"]["total_steps"]:
+        raise UserError(
+            f"train.init_checkpoint {path} is at step {checkpoint['step']}, so there is nothing "
+            "left to train. Raise train.steps, or start from that run's weights.safetensors."
+        )
+    return checkpoint | {"progress": fresh["progress"]}  # The other run's results are not ours.

@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -50,7 +51,7 @@ class RunFolder:
         return self._series("best")
 
     @classmethod
-    def find(cls, workdir: str | Path | None) -> "RunFolder":
+    def find(cls, workdir: str | Path | None, patience: float = 0) -> "RunFolder":
         """An existing run: the one named, or else the newest under `runs/`."""
         if not workdir:
             runs = [cls(record.parent) for record in RUNS.glob("*/run.json")]
@@ -60,6 +61,11 @@ class RunFolder:
             say(f"Using the newest run, {newest.path}.")
             return newest
         folder = cls(Path(workdir).expanduser())
+        if patience and not folder.record.is_file():
+            say(f"Waiting up to {patience:g} s for train.py to create {folder.path}.")
+            deadline = time.monotonic() + patience
+            while not folder.record.is_file() and time.monotonic() < deadline:
+                time.sleep(0.1)
         if not folder.record.is_file():
             parent = folder.path.parent
             others = sorted(record.parent.name for record in parent.glob("*/run.json"))
@@ -74,9 +80,9 @@ class RunFolder:
     def _changed_at(self) -> float:
         return max(p.stat().st_mtime for p in (self.record, *self.path.glob("checkpoints/*")))
 
-    def has_progress(self) -> bool:
+    def has_trained(self) -> bool:
         kept = (self.logs / "measurements.csv", self.export.with_suffix(".safetensors"))
-        return bool(self.latest.steps() or self.best.steps()) or any(p.exists() for p in kept)
+        return bool(self.best.steps()) or any(p.exists() for p in kept)
 
     def acquire(self) -> None:
         """Become the folder's only trainer. The lock dies with the process."""

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,21 +16,26 @@ def _available(*names: str) -> list[signal.Signals]:
 
 _STOP = _available("SIGINT", "SIGTERM", "SIGQUIT")
 _SAVE = _available("SIGUSR1")
+# A scheduler signals every process of a job, and torchrun then passes its own signal on.
+_ECHO_SECONDS = 10
 
 
 @dataclass
 class Requests:
     stop: int = 0  # The number of the signal that asked to save and exit.
+    since: float = 0.0
     save: bool = False
 
     def handle(self, number: int, _frame: FrameType | None) -> None:
         if number in _SAVE:
             self.save = True
-        elif self.stop:
-            os._exit(128 + number)  # Saves are atomic, so leaving in the middle of one is safe.
-        else:
-            self.stop = number
+        elif not self.stop:
+            self.stop, self.since = number, time.monotonic()
             os.write(2, b"\nSaving after this step. A second signal exits at once.\n")
+        elif (
+            "TORCHELASTIC_RUN_ID" not in os.environ or time.monotonic() - self.since > _ECHO_SECONDS
+        ):
+            os._exit(128 + number)  # Saves are atomic, so leaving in the middle of one is safe.
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from utils.console import watched
 from utils.errors import UserError
 from utils.randomness import derive_seed
 from utils.training.devices import examples_that_fit, uses_bfloat16
@@ -44,6 +45,7 @@ class Updater:
             )
         self._config, self._device, self._world = config, device, world
         self.bfloat16 = uses_bfloat16(config.precision, device)
+        self._first_step = True
         self.positions = world.share(config.train.batch_size)
         objective = task.objective.to(device).train()
         self._parameters = [p for p in objective.parameters() if p.requires_grad]
@@ -60,7 +62,7 @@ class Updater:
             weight_decay=settings.weight_decay,
             fused=device.type != "mps",
         )
-        self._parallel = None
+        self._parallel, self._unrehearsed = None, world.size > 2
         if world.size > 1:
             # `apply` shares the buffers once an update. torch 2.14 renamed the switch for this.
             renamed = (
@@ -91,6 +93,12 @@ class Updater:
 
     def gradient(self, batch: Batch, t: int) -> Gradient:
         """Leave the clipped gradient of the global batch's mean loss on the parameters."""
+        if self._unrehearsed:
+            # DDP regroups its gradients after a launch's first pass. With three processes
+            # that changes the order of sums, so a resumed run would round differently.
+            self._unrehearsed = False
+            self.gradient(batch, t)
+            self.discard()
         self._seed_dropout(t)
         for saved, buffer in zip(self._saved_buffers, self._buffers, strict=True):
             saved.copy_(buffer)
@@ -104,7 +112,7 @@ class Updater:
         gradients = [p.grad for p in self._parameters if p.grad is not None]
         # DDP has averaged the processes' summed gradients.
         scale = self._world.size / (totals.pairs["loss"][1] or 1.0)
-        norm = float(nn.utils.get_total_norm(gradients, foreach=True)) * scale
+        norm = float(nn.utils.get_total_norm(gradients)) * scale
         limit = self._config.optimizer.clip_norm
         torch._foreach_mul_(gradients, scale * limit / norm if limit and norm > limit else scale)
         return Gradient(totals, records, norm)
@@ -119,19 +127,20 @@ class Updater:
     def _backward(self, batch: Batch) -> list[Outcome]:
         outcomes = []
         starts = range(0, len(self.positions), self.micro_batch_size)
-        for start in starts:
+        show, self._first_step = self._first_step and self._world.is_first, False
+        # A recipe for many GPUs can spend hours on one step here, and should say so early.
+        for start in watched(starts, "first step", "micro-batch") if show else starts:
             piece = {k: v[start : start + self.micro_batch_size] for k, v in batch.items()}
-            # Gradients cross between processes once per update, with the last piece.
-            with (
-                self._parallel.no_sync()
-                if self._parallel and start != starts[-1]
-                else nullcontext()
-            ):
-                with self._autocast():
-                    outcome: Outcome = self._forward(piece)
-                outcome.loss[0].backward()
-            outcomes.append(outcome)
+            outcomes.append(self._accumulate(piece, last=start == starts[-1]))
         return outcomes
+
+    def _accumulate(self, piece: Batch, last: bool) -> Outcome:
+        """Gradients cross between processes once per update, with the last piece."""
+        with self._parallel.no_sync() if self._parallel and not last else nullcontext():
+            with self._autocast():
+                outcome: Outcome = self._forward(piece)
+            outcome.loss[0].backward()
+        return outcome
 
     @torch.no_grad()
     def _combine(self, outcomes: list[Outcome]) -> tuple[Totals, dict[str, list[Any]]]:

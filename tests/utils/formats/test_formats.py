@@ -98,6 +98,15 @@ def test_metadata_and_trailing_bytes_survive():
     assert ardm.decompress(ardm.compress(original, exact=True)) == original
 
 
+def test_zeros_after_a_png_survive_and_its_signature_stays_valid():
+    plain = png_bytes(photo(50, 50))
+    assert methods(round_trip(plain + bytes(512))) == {"MODEL"}
+    signed = plain[:33] + png_chunk(b"caBX", b"proof") + plain[33:]
+    assert ardm.decompress(ardm.compress(signed, exact=False)) == signed
+    indexed = plain[:33] + png_chunk(b"iDOT", bytes(28)) + plain[33:]
+    assert_same_png(ardm.decompress(ardm.compress(indexed, exact=False)), plain)
+
+
 def test_an_irregular_png_comes_back_byte_for_byte():
     good = hand_made_png(photo(30, 30).astype(int), 8, 2, False)
     hidden = hand_made_png(photo(30, 30).astype(int), 8, 2, False, hidden=b"secret")
@@ -199,6 +208,7 @@ def drawings():
         ImageDraw.Draw(lines).ellipse((9 * n, 7 * n, 200 + 13 * n, 150 + 5 * n), outline=0)
     return {
         "screenshot": np.array(page),
+        "16-bit ramp": np.add.outer(200 * np.arange(300), 3 * np.arange(400)).astype(np.uint16),
         "line drawing": np.array(lines),
         "flat colour": np.full((300, 400, 3), (200, 30, 90), np.uint8),
         "multiples of 4": photo(300, 400) // 4 * 4,

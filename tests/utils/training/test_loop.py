@@ -111,7 +111,7 @@ def test_best_is_saved_on_strict_improvement_only_even_over_a_restart(tmp_path, 
 def test_a_best_metric_that_is_not_evaluated_is_an_error(tmp_path):
     with pytest.raises(UserError, match="Did you mean loss"):
         train(tmp_path, "train.best_metric=los")
-    train(tmp_path, "train.best_metric=loss", allow_changes=True)
+    train(tmp_path, "train.best_metric=loss")
     assert newest(tmp_path)["step"] == 10
 
 

@@ -117,6 +117,26 @@ def test_init_checkpoint(tmp_path):
     assert not (tmp_path / "b").exists()
 
 
+def test_an_init_checkpoint_that_leaves_nothing_to_train_is_refused(tmp_path):
+    train(tmp_path / "source")
+    with pytest.raises(UserError, match="nothing left to train"):
+        train(tmp_path / "new", init_checkpoint=RunFolder(tmp_path / "source").latest.path(10))
+
+
+def test_a_best_checkpoint_newer_than_the_latest_gives_way_to_no_worse_one(tmp_path):
+    settings = ("train.best_metric=loss", "train.best_mode=min", "train.checkpoint_every=0")
+    train(tmp_path, *settings)
+    (best,) = RunFolder(tmp_path).best.steps()
+    RunFolder(tmp_path).latest.path(10).unlink()
+    train(tmp_path, *settings, until=2)
+    assert RunFolder(tmp_path).best.steps() == [best] != [1]
+
+
+def test_a_launch_that_never_took_a_step_may_be_replaced(tmp_path):
+    train(tmp_path, "stochastic=false", until=0)
+    assert train(tmp_path).state.step == 10
+
+
 def test_changed_settings_are_listed_and_need_a_flag(tmp_path):
     train(tmp_path, until=5)
     before = contents(tmp_path)
