@@ -133,7 +133,7 @@ def _draw(results: Sequence[Measurement], title: str, path: Path) -> None:
         axes.plot(times[0], result.bits, "o", color=colour, markerfacecolor="white")
         axes.plot(times[1], result.bits, "o", color=colour)
         axes.annotate(
-            result.name, (max(times), result.bits), (6, -3), textcoords="offset points", fontsize=8
+            result.name, (max(times), result.bits), (5, 3), textcoords="offset points", fontsize=8
         )
     axes.set_xscale("log")
     axes.margins(x=0.15)

@@ -44,14 +44,16 @@ def _plain(content: bytes, rows: int) -> _Coded:
 
 
 def _looks_drawn(values: Integers) -> bool:
-    """Repeated pixels or few colours: what JPEG XL is better at than a model of photographs."""
+    """Repeats, exact ramps or few colours, where JPEG XL may beat a model of photographs."""
     rows = np.arange(1, len(values), max(1, len(values) // 64))
     if values.shape[0] * values.shape[1] < _SMALL_IMAGE or not len(rows):
         return True
     mixer = np.array([1, 1 << 16, 1 << 32, 1 << 47][: values.shape[2]])
     here, above = values[rows] @ mixer, values[rows - 1] @ mixer
     repeats = (here == above) | (here == np.roll(here, 1, axis=1))
-    return bool(repeats.mean() > 0.3 or len(np.unique(here)) <= min(1024, here.size // 16))
+    on_a_ramp = here - above == np.roll(here - above, 1, axis=1)
+    few_colours = len(np.unique(here)) <= min(1024, here.size // 16)
+    return bool(repeats.mean() > 0.3 or on_a_ramp.mean() > 0.5 or few_colours)
 
 
 @dataclass

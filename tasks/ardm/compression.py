@@ -18,7 +18,7 @@ from data.examples import Values
 from losses.ardm import causal_bits
 from models.codec.engines import Engine, Integers
 from models.codec.guarded import GuardedEngine
-from models.codec.workers import Workers
+from models.codec.workers import Workers, usable_cores
 from tasks.ardm.batches import Draws, collate
 from tasks.ardm.task import ArdmTask
 from tasks.run import Run
@@ -128,7 +128,7 @@ def code_test_split(
     split, space = task.data.splits["test"], task.space
     if not len(split):
         raise UserError("This run has no test split. Name the files to compress instead.")
-    each = 2 * _seconds_per_example(engine, task)
+    each = 2 * _seconds_per_example(engine, task) / min(workers.jobs, usable_cores())
     indices = spread_indices(len(split), limit or max(1, int(TIME_ALLOWED / each)))
     rest = "" if limit or len(indices) == len(split) else " --limit all takes them all."
     say(

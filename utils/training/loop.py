@@ -146,9 +146,7 @@ class Trainer:
                         batch = next(batches)
                     loss = self._update(batch)
                     if t - steps.start < ANNOUNCED_STEPS:
-                        seconds = time.perf_counter() - started
-                        left = duration(seconds * (end - state.step))
-                        self._say(f"Step {state.step}: loss {loss:.4g}, {left} left at this pace.")
+                        self._announce(loss, time.perf_counter() - started, t == steps.start)
                     self._report()
                 bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
                 bar.update()
@@ -162,6 +160,12 @@ class Trainer:
                     with watch.phase("checkpoint"):
                         self._on_first(lambda folder: self._save(folder.latest))
         return 0
+
+    def _announce(self, loss: float, seconds: float, first: bool) -> None:
+        left = duration(seconds * (self.total_steps - self.state.step))
+        # A quick first step is mostly setting up, and says little about the pace.
+        pace = "" if first and seconds < 60 else f", {left} left at this pace"
+        self._say(f"Step {self.state.step}: loss {loss:.4g}{pace}.")
 
     def _update(self, batch: Batch) -> float:
         state, tally = self.state, self.state.progress

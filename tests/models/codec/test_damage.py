@@ -12,11 +12,13 @@ from tests.support.inputs import photo, png_bytes, sound, wav_bytes
 from tests.support.processes import call
 
 SMALL = {
-    "model": png_bytes(photo(8, 8), compress_level=0),
-    "jpeg xl": png_bytes(np.tri(200, dtype=np.uint8) * 99),
-    "audio": wav_bytes(sound(100)),
-    "lzma": b"to and fro " * 50,
-    "stored": b"xy",
+    "MODEL, image": png_bytes(photo(8, 8), compress_level=0),
+    "JPEG_XL": png_bytes(
+        np.add.outer(200 * np.arange(40), 3 * np.arange(40)).astype(np.uint16), compress_level=0
+    ),
+    "MODEL, audio": wav_bytes(sound(100)),
+    "LZMA": b"to and fro " * 50,
+    "STORED": b"xy",
     "empty": b"",
 }
 
@@ -24,6 +26,9 @@ SMALL = {
 @pytest.mark.parametrize("name", SMALL)
 def test_every_cut_and_every_flipped_bit_is_noticed(name):
     archive = ardm.compress(SMALL[name], exact=False)
+    assert [s.method.name for s in header_of(archive).segments] == [name.split(",")[0]] * (
+        name != "empty"
+    )
     damaged = [archive[:length] for length in range(len(archive))] + [archive + b"\0"]
     number = int.from_bytes(archive)
     damaged += [(number ^ 1 << bit).to_bytes(len(archive)) for bit in range(8 * len(archive))]
@@ -33,11 +38,11 @@ def test_every_cut_and_every_flipped_bit_is_noticed(name):
 
 
 def test_a_decoder_that_goes_wrong_is_caught_by_the_content_checksum(monkeypatch, tmp_path):
-    archive, decode = ardm.compress(SMALL["audio"]), engine.GridEngine.decode
+    archive, decode = ardm.compress(SMALL["MODEL, audio"]), engine.GridEngine.decode
     monkeypatch.setattr(engine.GridEngine, "decode", lambda *args: [decode(*args)[0] ^ 1])
     with pytest.raises(ardm.DamageError, match="content fails"):
         ardm.decompress(archive)
-    (tmp_path / "a.wav").write_bytes(SMALL["audio"])
+    (tmp_path / "a.wav").write_bytes(SMALL["MODEL, audio"])
     call("compress", tmp_path / "a.wav", "--verify", status=1)
     assert [file.name for file in tmp_path.iterdir()] == ["a.wav"]
 
