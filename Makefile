@@ -16,7 +16,7 @@ install: .venv/requirements.installed
 demo: install
 	$(BIN)/python train.py --config configs/demo.yaml $(DEMO)
 	$(BIN)/python evaluate.py $(DEMO)
-	$(BIN)/python sample.py $(DEMO) --num 36 --budget 150 --temperature 0.9 --out runs/demo/samples.png
+	$(BIN)/python sample.py $(DEMO) --num 36 --budget 100 --spread 0.6 --out runs/demo/samples.png
 	$(BIN)/python compress.py $(DEMO) --limit all
 	@echo "Pictures: runs/demo/samples.png, runs/demo/logs/curves.png and runs/demo/samples/"
 

@@ -23,6 +23,13 @@ def build_parser() -> Parser:
     add("--budget", type=positive, metavar="B", help="network calls per stage (default: 50)")
     add("--seed", type=natural, default=0, metavar="S")
     add("--temperature", type=non_negative, default=1.0, metavar="T", help="below 1 is tamer")
+    add(
+        "--spread",
+        type=non_negative,
+        default=1.0,
+        metavar="S",
+        help="below 1 draws nearer the median",
+    )
     add("--confident-first", action="store_true", help="reveal the surest units first")
     add("--out", type=path, metavar="PATH", help="file or folder (default: in the run's samples/)")
     given = parser.add_mutually_exclusive_group()
@@ -58,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args.budget,
             args.seed,
             args.temperature,
+            args.spread,
             confident_first=args.confident_first,
             show_progress=True,
         )

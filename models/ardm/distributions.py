@@ -27,8 +27,8 @@ class Categorical:
         return -nats.view_as(value)
 
     def sample(self, uniform: Tensor, temperature: float = 1.0) -> Tensor:
-        """`uniform` is (..., 2) float64 on the CPU, and so is the arithmetic."""
-        return _pick(self.logits.cpu(), uniform[..., 0], temperature)
+        """`uniform` is (..., 2) float64 on the CPU: a mixture's component, then a quantile."""
+        return _pick(self.logits.cpu(), uniform[..., 1], temperature)
 
     def confidence(self) -> Tensor:
         """The log-probability of the likeliest value."""

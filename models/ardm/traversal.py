@@ -83,14 +83,26 @@ def traverse(
 
 
 class Sampler:
-    """Each example has its own generator, so the batch size does not change what it draws."""
+    """Each example has its own generator, so the batch size does not change what it draws.
 
-    def __init__(self, generators: Sequence[np.random.Generator], temperature: float = 1.0) -> None:
-        self._generators, self._temperature = generators, temperature
+    A `spread` below 1 pulls each draw towards the median. A low temperature instead favours the
+    single likeliest value, and so starves shades whose mass is shared among many levels.
+    """
+
+    def __init__(
+        self,
+        generators: Sequence[np.random.Generator],
+        temperature: float = 1.0,
+        spread: float = 1.0,
+    ) -> None:
+        self._generators, self._temperature, self._spread = generators, temperature, spread
 
     def __call__(self, block: Block) -> Tensor:
-        uniform = np.stack([rng.random((block.units.shape[1], 2)) for rng in self._generators])
-        return block.distribution.sample(torch.from_numpy(uniform), self._temperature)
+        draws = [rng.random((block.units.shape[1], 2)) for rng in self._generators]
+        uniform = torch.from_numpy(np.stack(draws))
+        if self._spread != 1:
+            uniform[..., 1] = torch.sigmoid(self._spread * torch.logit(uniform[..., 1], eps=1e-16))
+        return block.distribution.sample(uniform, self._temperature)
 
 
 class Scorer:

@@ -26,12 +26,17 @@ class Generation:
     budget: int | None = None
     seed: int = 0
     temperature: float = 1.0
+    spread: float = 1.0
     naive: bool = False
     confident_first: bool = False
     show_progress: bool = False
 
     def __post_init__(self) -> None:
         self.calls = self.model.resolve_budget(self.budget)
+        if not (0 <= self.temperature < np.inf and 0 <= self.spread <= 1):
+            raise UserError("The temperature must be finite and at least 0, and the spread 0 to 1.")
+        if self.spread != 1 and self.model.space.kind == "text":
+            raise UserError("Symbols have no median for --spread to pull to. Use --temperature.")
         if self.confident_first and self.model.fixed_order:
             raise UserError("This model generates left to right. Leave out --confident-first.")
 
@@ -81,7 +86,7 @@ class Generation:
                         model,
                         torch.stack([draw_ranks(model, rng, first=given) for rng in rngs]),
                         policy,
-                        Sampler(rngs, self.temperature),
+                        Sampler(rngs, self.temperature, self.spread),
                         given=batch * given[:, None],
                         confident_first=self.confident_first,
                         observe=tick,

@@ -28,8 +28,8 @@ class TrainedModel:
         self.shape, self.levels, self.step = run.ardm.space.shape, run.ardm.space.levels, run.step
 
     def _generation(self, count: int, **choices: Any) -> Generation:
-        if count < 1 or not 0 <= choices["temperature"] < np.inf:
-            raise UserError("num must be at least 1, and temperature finite and at least 0.")
+        if count < 1:
+            raise UserError("num must be at least 1.")
         return Generation(self._task.model, self._task.tracker.components(), **choices)
 
     def _narrow(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -42,11 +42,17 @@ class TrainedModel:
         budget: int | None = None,
         seed: int = 0,
         temperature: float = 1.0,
+        spread: float = 1.0,
         confident_first: bool = False,
     ) -> NDArray[Any]:
         """New examples: (num, *shape)."""
         generation = self._generation(
-            num, budget=budget, seed=seed, temperature=temperature, confident_first=confident_first
+            num,
+            budget=budget,
+            seed=seed,
+            temperature=temperature,
+            spread=spread,
+            confident_first=confident_first,
         )
         return self._narrow(generation.sample(num))
 
@@ -58,11 +64,17 @@ class TrainedModel:
         budget: int | None = None,
         seed: int = 0,
         temperature: float = 1.0,
+        spread: float = 1.0,
         confident_first: bool = False,
     ) -> NDArray[Any]:
         """One example of any size, drawn anew at the positions where `mask` is true."""
         generation = self._generation(
-            1, budget=budget, seed=seed, temperature=temperature, confident_first=confident_first
+            1,
+            budget=budget,
+            seed=seed,
+            temperature=temperature,
+            spread=spread,
+            confident_first=confident_first,
         )
         values, fill = np.asarray(example), np.asarray(mask).astype(bool)
         shaped = values[..., None] if values.ndim < len(self.shape) else values

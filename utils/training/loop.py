@@ -218,7 +218,7 @@ class Trainer:
         }
 
     def _report(self) -> None:
-        """Evaluate, draw samples and write a row, as far as each is due after this update."""
+        """Evaluate, write a row and draw samples, as far as each is due after this update."""
         state, settings = self.state, self.config.train
         t, last = state.step - 1, state.step == self.total_steps
         evaluating = _due(t, settings.eval_every) or (last and settings.eval_every > 0)
@@ -231,16 +231,16 @@ class Trainer:
             with self._watch.phase("evaluation"):
                 results = self.evaluate()
             best = new_best(results, state.progress.best, settings)
-        if sampling:
-            with self._watch.phase("generation"):
-                self._on_first(self._illustrate)
-        if results is not None or last or _due(state.step, settings.log_every):
+        if results is not None or last or _due(t, settings.log_every):
             self._record(results)
         state.progress.reported = True
         if best is not None:
             state.progress.best = best
             with self._watch.phase("checkpoint"):
                 self._on_first(lambda folder: self._save(folder.best))
+        if sampling:
+            with self._watch.phase("generation"):
+                self._on_first(self._illustrate)
 
     def _record(self, results: dict[str, float] | None) -> None:
         state, step = self.state, self.state.step

@@ -82,5 +82,5 @@ def test_impossible_digits_leave_gradients_finite():
 def test_sampling_reaches_a_tail_that_float32_would_cut_off():
     from models.ardm.distributions import Categorical
 
-    uniform = torch.tensor([[1 - 1e-13, 0]], dtype=torch.float64)
+    uniform = torch.tensor([[0, 1 - 1e-13]], dtype=torch.float64)
     assert Categorical(torch.tensor([[0.0, -25.0, -math.inf]])).sample(uniform).item() == 1

@@ -5,7 +5,8 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
-from models.ardm.traversal import Sampler, draw_ranks, exact_bits, traverse
+from models.ardm.distributions import Categorical
+from models.ardm.traversal import Block, Sampler, draw_ranks, exact_bits, traverse
 from tests.support.ardms import CASES, LOGISTIC, TRANSFORMER, WINDOW, build, every_example
 from utils.space import Space
 
@@ -82,6 +83,22 @@ def test_nothing_hidden_reaches_the_network(case):
         difference = (outputs[:, None] - outputs).abs().flatten(2).amax(dim=2)
         assert difference[same].max() < 1e-12
         assert difference[~same].min() > 1e-9
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"temperature": 0.5}, np.array([16, 1, 4, 9]) / 30),
+        ({"temperature": 0}, [1, 0, 0, 0]),
+        # The odds of each cumulative probability are squared.
+        ({"spread": 0.5}, np.diff([0, 16 / 52, 1 / 2, 49 / 58, 1])),
+    ],
+)
+def test_temperature_and_spread(options, expected):
+    logits = torch.tensor([0.4, 0.1, 0.2, 0.3]).log().expand(1, 20_000, 4)
+    block = Block(Categorical(logits), torch.zeros(1, 20_000), torch.zeros(1), 0)
+    drawn = Sampler([np.random.default_rng(0)], **options)(block)
+    assert (drawn[0].bincount(minlength=4) / 20_000).tolist() == pytest.approx(expected, abs=0.012)
 
 
 def test_confident_first_reveals_the_surest_unit_first():
