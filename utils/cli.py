@@ -1,6 +1,7 @@
 """What the four scripts share: argument types, run options and error reporting."""
 
 import argparse
+import io
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -100,6 +101,8 @@ def non_negative(text: str) -> float:
 
 def launch(main: Callable[[], int]) -> NoReturn:
     """Run a script's `main` and turn expected failures into a line and a status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale.
     try:
         status = main()
     except ArdmError as error:

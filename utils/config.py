@@ -121,7 +121,9 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise UserError(f"There is no config file {path}. {hint or 'Check the path.'}")
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"{path} is over 1 MB, too large for a config. Check the path.")
-    settings = _parse(read_text(path), str(path))
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)(^|:)[ \xa0]+", lambda gap: gap[0].replace("\xa0", " "), read_text(path))
+    settings = _parse(text, str(path))
     if not isinstance(settings, dict):
         raise UserError(f"{path} holds no `key: value` lines. See configs/demo.yaml for the form.")
     return settings

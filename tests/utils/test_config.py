@@ -40,6 +40,12 @@ def test_values_read_as_meant_however_the_file_is_saved(path, encoding, newline)
     assert config.data.root == (str(Path.home() / "no"),)
 
 
+def test_no_break_spaces_from_a_web_page_read_as_spaces(path):
+    clean = load_config(path)
+    path.write_text(CONFIG.replace("  ", "\xa0 ").replace(": ", ":\xa0"), encoding="utf-8")
+    assert load_config(path) == clean
+
+
 def test_overrides(path):
     overrides = [
         "train.epochs=2",
