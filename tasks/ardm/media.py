@@ -21,7 +21,7 @@ def output_path(out: Path | None, default: Path, space: Space) -> Path:
     suffix = SUFFIXES[space.kind]
     if out is None or out.is_dir() or not out.suffix:
         return (out or default.parent) / f"{default.name}{suffix}"
-    if out.suffix.lower() != suffix:
+    if out.suffix.lower().replace(".flac", ".wav") != suffix:
         raise UserError(
             f"This model writes {suffix} files. End --out in {suffix}, or name a folder."
         )
@@ -35,8 +35,10 @@ def numbered(path: Path, count: int) -> list[Path]:
 
 
 def save_sound(samples: np.ndarray, rate: int, path: Path, subtype: str = "PCM_16") -> None:
-    content = io.BytesIO()
-    soundfile.write(content, samples, rate, subtype, format="WAV")
+    content, container = io.BytesIO(), path.suffix[1:].upper()
+    if not soundfile.check_format(container, subtype):
+        raise UserError(f"{container} cannot hold these samples exactly. End --out in .wav.")
+    soundfile.write(content, samples, rate, subtype, format=container)
     write_bytes(path, content.getvalue())
 
 

@@ -76,6 +76,20 @@ def test_16_bit_audio_goes_through_all_four_scripts(tmp_path):
     (tmp_path / "testing_list.txt").write_text("one/0.wav\n")
     (tmp_path / "validation_list.txt").write_text("two/2.wav\n")
     audio_job(tmp_path, tmp_path / "run", "data.length=400")
+    for name in ("x.wav", "x.flac"):
+        call(
+            "sample",
+            "--workdir",
+            tmp_path / "run",
+            "--num",
+            1,
+            "--budget",
+            2,
+            "--out",
+            tmp_path / name,
+        )
+    assert soundfile.info(tmp_path / "x.flac").format == "FLAC"
+    assert np.array_equal(*(soundfile.read(tmp_path / name)[0] for name in ("x.wav", "x.flac")))
     call("compress", "-d", next(tmp_path.glob("run/codec/*/*.ardm")), "-o", tmp_path / "back.wav")
     assert (tmp_path / "back.wav").read_bytes() == (tmp_path / "one/0.wav").read_bytes()
 
