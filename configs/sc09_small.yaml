@@ -1,22 +1,20 @@
-# SC09 at a size for a CPU: quarter-second windows and a narrow network.
+# SC09 at a size for a CPU: short windows and a narrow network.
 task: ardm
 data:
   source: speech_commands
   root: datasets/speech_commands_v0.02
   download: true
-  length: 4000
+  length: 1000
   sample_rate: 16000
   balanced: true
 model:
-  network: {name: dilated_conv, width: 32, blocks: 6, dilation_cycle: 6}
-  head: {name: logistic, components: 5}
-loss: {units: 1024}
-optimizer: {name: adamw, lr: 3e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 5}
+  network: {name: dilated_conv, width: 32, blocks: 8, dilation_cycle: 4, anchored: true}
+  head: {name: logistic, components: 3}
+optimizer: {name: adamw, lr: 5e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 5}
 schedule: {name: cosine, warmup_steps: 50}
-precision: float32
 train:
-  steps: 1500
-  batch_size: 8
+  steps: 3000
+  batch_size: 16
   ema_decay: 0.99
   eval_every: 500
   eval_examples: 64

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.networks.anchors import place_mixture, sequence_anchors
 from models.networks.layers import InputLayer, TimeEmbedding, select, zeroed
 from models.networks.settings import DilatedConvConfig, Ports
 
@@ -44,7 +45,13 @@ class DilatedConv(nn.Module):
         super().__init__()
         ports.require_axes(1, "dilated_conv")
         width, count = config.width, config.blocks
-        self.input = InputLayer(ports, width)
+        self._levels, self._anchored = ports.space.levels, config.anchored
+        features = 4 * ports.space.channels
+        self.input = (
+            nn.Conv1d(features, width, 5, padding=2)
+            if config.anchored
+            else InputLayer(ports, width)
+        )
         self.time = TimeEmbedding(width)
         self.blocks = nn.ModuleList(
             GatedBlock(width, 2 ** (i % config.dilation_cycle), last=i == count - 1)
@@ -54,12 +61,28 @@ class DilatedConv(nn.Module):
         self.output = zeroed(nn.Linear(width, ports.outputs))
 
     def forward(self, x: Tensor, mask: Tensor, time: Tensor, at: Tensor | None) -> Tensor:
-        h, time = self.input(x, mask).mT.relu(), self.time(time)
+        if not self._anchored:
+            return self._predict(self.input(x, mask).mT.relu(), time, at)
+        values = x.to(mask.dtype) - self._levels // 2
+        with torch.autocast(x.device.type, enabled=False):
+            centre, spread = sequence_anchors(values, mask, self._levels)
+        parts = [
+            (values - centre) * mask / spread,
+            (centre / spread / 2).asinh(),
+            mask,
+            spread.log() / 2 - 2,
+        ]
+        raw = self._predict(self.input(torch.cat(parts, dim=-1).mT).mT, time, at)
+        centre, spread = select(centre + self._levels // 2, at), select(spread, at)
+        return place_mixture(raw.unflatten(-1, (x.shape[-1], -1)), centre, spread, self._levels)
+
+    def _predict(self, h: Tensor, time: Tensor, at: Tensor | None) -> Tensor:
+        time = self.time(time)
         skips = h.new_zeros(())
         for block in self.blocks:
             h, gated = block(h, time)
             skips = skips + block.get_submodule("skip")(select(gated, at))
         hidden = self.hidden(skips / math.sqrt(len(self.blocks))).relu()
-        with torch.autocast(x.device.type, enabled=False):  # A 16-bit mean needs float32.
-            outputs: Tensor = self.output(hidden.to(mask.dtype))
+        with torch.autocast(h.device.type, enabled=False):  # A 16-bit mean needs float32.
+            outputs: Tensor = self.output(hidden.to(self.output.weight.dtype))
         return outputs

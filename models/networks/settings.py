@@ -85,6 +85,12 @@ class DilatedConvConfig(NetworkConfig):
     width: Width = 256
     blocks: Annotated[Positive, Field(le=256)] = 36
     dilation_cycle: Annotated[Positive, Field(le=16)] = 12
+    # Not in the paper: see and predict samples relative to the known ones around them.
+    anchored: bool = False
+
+    @property
+    def places_mixture(self) -> bool:
+        return self.anchored
 
     def build(self, ports: Ports) -> "nn.Module":
         from models.networks.dilated_conv import DilatedConv

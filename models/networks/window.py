@@ -15,7 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.networks import audio_features, image_features
-from models.networks.image_features import LIMIT, LOG_SCALE_RANGE, UNIT
+from models.networks.anchors import place_mixture
+from models.networks.image_features import LIMIT, UNIT
 from models.networks.layers import select
 from models.networks.settings import Ports, WindowConfig
 from utils.errors import UserError
@@ -131,10 +132,4 @@ class WindowNetwork(nn.Module):
         width = h.shape[-1]
         raw = h @ self.output[:channels, :width] + inputs @ self.output[:channels, width:]
         raw = raw.to(mask.dtype).unflatten(1, at.shape).movedim(0, 2)  # (B, n, C, outputs)
-        logits, shift, log_ratio = raw.chunk(3, dim=-1)
-        # Components start at different scales, or they would stay identical.
-        stagger = torch.arange(logits.shape[-1], dtype=raw.dtype, device=raw.device) / 2
-        half = (self._space.levels - 1) / 2
-        mean = (centre[..., None] - half + spread[..., None] * shift) / half
-        log_scale = (spread[..., None] / half).log() + (log_ratio - stagger).clamp(*LOG_SCALE_RANGE)
-        return torch.cat([logits, mean, log_scale], dim=-1).flatten(2)
+        return place_mixture(raw, centre, spread, self._space.levels)

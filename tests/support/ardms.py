@@ -19,6 +19,10 @@ CASES = {
     "softmax": ({"network": UNET}, Space("image", (1, 3, 1), 3)),
     "channels": ({"network": UNET}, Space("image", (2, 1, 2), 2)),
     "logistic": ({"network": CONV, "head": LOGISTIC}, Space("audio", (3, 1), 4)),
+    "anchored": (
+        {"network": CONV | {"anchored": True}, "head": LOGISTIC},
+        Space("audio", (3, 1), 4),
+    ),
     "coupled": (
         {"network": UNET, "head": {"name": "coupled_rgb", "components": 2}},
         Space("image", (1, 2, 3), 2),
