@@ -1,10 +1,10 @@
-# SC09 at a size for a CPU: short windows and a narrow network.
+# SC09 at a size for a CPU: quarter-second windows and a narrow network.
 task: ardm
 data:
   source: speech_commands
   root: datasets/speech_commands_v0.02
   download: true
-  length: 1000
+  length: 4000
   sample_rate: 16000
   balanced: true
 model:
@@ -13,8 +13,8 @@ model:
 optimizer: {name: adamw, lr: 5e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 5}
 schedule: {name: cosine, warmup_steps: 50}
 train:
-  steps: 3000
-  batch_size: 16
+  steps: 1500
+  batch_size: 8
   ema_decay: 0.99
   eval_every: 500
   eval_examples: 64

@@ -2,7 +2,7 @@
 task: ardm
 data:
   source: recordings
-  length: 1000
+  length: 4000
   sample_rate: 8000
   balanced: true
 model:
@@ -11,8 +11,8 @@ model:
 optimizer: {name: adamw, lr: 5e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 5}
 schedule: {name: cosine, warmup_steps: 50}
 train:
-  steps: 3000
-  batch_size: 16
+  steps: 1500
+  batch_size: 8
   ema_decay: 0.99
   eval_every: 500
   eval_examples: 64

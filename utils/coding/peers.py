@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from utils.space import Space
 
 
+_FLAC_HEADER_BYTES = 42  # The signature and STREAMINFO.
+
+
 def _image_sizes(pixels: NDArray[Any]) -> dict[str, int]:
     import imagecodecs
 
@@ -25,11 +28,15 @@ def _image_sizes(pixels: NDArray[Any]) -> dict[str, int]:
 
 
 def _flac_size(samples: NDArray[np.int16], rate: int) -> int:
+    """Without the optional metadata, which would count against FLAC on a short window."""
     import soundfile
 
     file = io.BytesIO()
     soundfile.write(file, samples, rate, "PCM_16", format="FLAC", compression_level=1.0)
-    return len(file.getvalue())
+    content, at, last = file.getvalue(), 4, False
+    while not last:
+        last, at = content[at] >= 128, at + 4 + int.from_bytes(content[at + 1 : at + 4], "big")
+    return _FLAC_HEADER_BYTES + len(content) - at
 
 
 def peer_sizes(values: NDArray[np.integer], space: Space) -> dict[str, int]:
