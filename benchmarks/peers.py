@@ -30,7 +30,7 @@ from models.pretrained.catalogue import LEVEL_NAMES
 
 @dataclass
 class Codec:
-    encode: Callable[[Any], bytes]
+    encode: Callable[[Any], Any]
     decode: Callable[[bytes], Any]
     takes_pixels: bool = False  # Else it takes and gives whole files, and pays for parsing them.
     is_program: bool = False
@@ -61,7 +61,7 @@ def _peers(audio: bool) -> dict[str, Codec]:
             ),
             "WavPack -hh -x6": _program("wavpack -q -hh -x6 - -o -", "wvunpack -q - -o -"),
         }
-    threads = {"numthreads": usable_cores()}
+    threads: dict[str, Any] = {"numthreads": usable_cores()}
     webp = partial(imagecodecs.webp_encode, level=90, lossless=True, method=6)
     return {
         "PNG level 9": Codec(

@@ -51,7 +51,8 @@ def _run(*arguments: object) -> str:
 def _same(original: Path, restored: Path) -> bool:
     if original.suffix == ".wav":
         return filecmp.cmp(original, restored, shallow=False)
-    return np.array_equal(*(imagecodecs.png_decode(p.read_bytes()) for p in (original, restored)))
+    before, after = (imagecodecs.png_decode(path.read_bytes()) for path in (original, restored))
+    return np.array_equal(before, after)
 
 
 def main() -> None:

@@ -24,8 +24,6 @@ def _announce(trainer: Trainer, workdir: Path) -> None:
         f"{counted(task.count('train'), 'example')}."
     )
     say(f"Model: {parameters:,} parameters. Run folder: {workdir}")
-    if trainer.device.type == "cpu" and settings.cpu_alternative:
-        say(f"This recipe needs GPUs. On a CPU, train {settings.cpu_alternative} instead.")
 
 
 def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
@@ -35,7 +33,10 @@ def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
     start = config.train.init_checkpoint
     with join_world(device) as world:
         world.on_first(config.data.fetch)
-        with closing(Trainer(build_task(config), config, device, world)) as trainer:
+        task = build_task(config)
+        if world.is_first and device.type == "cpu" and config.train.cpu_alternative:
+            say(f"This recipe needs GPUs. On a CPU, train {config.train.cpu_alternative} instead.")
+        with closing(Trainer(task, config, device, world)) as trainer:
             trainer.reset(workdir, resolve_weights(start) if start else None, allow_changes)
             if world.is_first:
                 _announce(trainer, workdir)

@@ -10,7 +10,7 @@ _REACH = 48
 
 
 def place_mixture(raw: Tensor, centre: Tensor, spread: Tensor, levels: int) -> Tensor:
-    """(B, n, C, 3 M) outputs and (B, n, C) anchors, in sample steps, to the head's (B, n, 3 M C)."""
+    """(B, n, C, 3 M) outputs and (B, n, C) anchors, in sample steps, to the head's outputs."""
     logits, shift, log_ratio = raw.chunk(3, dim=-1)
     # Components start at different scales, or they would stay identical.
     stagger = torch.arange(logits.shape[-1], dtype=raw.dtype, device=raw.device) / 2
@@ -33,7 +33,7 @@ def _local_mean(values: Tensor, known: Tensor, kernel: Tensor, prior: float) -> 
 
 
 def sequence_anchors(values: Tensor, known: Tensor, levels: int) -> tuple[Tensor, Tensor]:
-    """For values centred on zero: their interpolation from the nearest known ones, and its error."""
+    """For values centred on zero: their interpolation from known ones, and its usual error."""
     distance = torch.arange(-_REACH, _REACH + 1, dtype=values.dtype, device=values.device).abs()
     # A known value is left out of its own centre, so its miss shows how rough the signal is.
     centre = _local_mean(values, known, distance.clamp_min(1) ** -3 * (distance > 0), 0.0)

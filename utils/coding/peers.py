@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from utils.space import Space
 
-
 _FLAC_HEADER_BYTES = 42  # The signature and STREAMINFO.
 
 

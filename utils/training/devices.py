@@ -75,10 +75,13 @@ def examples_that_fit(
             forward(examples)
         return sum(sizes)
 
-    per_example = max(1, kept_bytes(3) - kept_bytes(2))  # BatchNorm refuses a single example.
     # Weights, gradients, two Adam moments, the average and DDP's buckets.
     state = 6 * sum(parameter.nbytes for parameter in model.parameters())
     room = (_memory_bytes(device, local_processes) - state) // 2
     if device.type == "cpu":
         room = min(room // 2, _CPU_ACTIVATION_BYTES)
-    return max(1, room // per_example)
+    fewest = 2 if any(True for _ in model.buffers()) else 1  # BatchNorm refuses a single example.
+    smallest = kept_bytes(fewest)
+    if smallest > room:
+        return fewest
+    return max(fewest, room // max(1, kept_bytes(fewest + 1) - smallest))
