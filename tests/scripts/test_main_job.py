@@ -75,7 +75,7 @@ def test_16_bit_audio_goes_through_all_four_scripts(tmp_path):
         )
     (tmp_path / "testing_list.txt").write_text("one/0.wav\n")
     (tmp_path / "validation_list.txt").write_text("two/2.wav\n")
-    audio_job(tmp_path, tmp_path / "run", "data.length=400")
+    audio_job(tmp_path, tmp_path / "run", "data.length=400", "model.network.anchored=false")
     for name in ("x.wav", "x.flac"):
         call(
             "sample",

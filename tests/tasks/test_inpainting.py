@@ -43,6 +43,7 @@ def test_a_time_range_of_a_recording_with_upscaling(tmp_path, bits):
         "data.length=100",
         "train.steps=1",
         "model.head={}",
+        "model.network.anchored=false",
         "model.upscale={branching: 16}",
     )
     call(

@@ -95,10 +95,10 @@ def test_nothing_hidden_reaches_the_network(case):
     ],
 )
 def test_temperature_and_spread(options, expected):
-    logits = torch.tensor([0.4, 0.1, 0.2, 0.3]).log().expand(1, 20_000, 4)
-    block = Block(Categorical(logits), torch.zeros(1, 20_000), torch.zeros(1), 0)
+    logits = torch.tensor([0.4, 0.1, 0.2, 0.3]).log().expand(1, 400_000, 4)
+    block = Block(Categorical(logits), torch.zeros(1, 400_000), torch.zeros(1), 0)
     drawn = Sampler([np.random.default_rng(0)], **options)(block)
-    assert (drawn[0].bincount(minlength=4) / 20_000).tolist() == pytest.approx(expected, abs=0.012)
+    assert (drawn[0].bincount(minlength=4) / 400_000).tolist() == pytest.approx(expected, abs=0.003)
 
 
 def test_confident_first_reveals_the_surest_unit_first():
