@@ -13,7 +13,7 @@ from models.codec.packing import Packer
 from models.codec.plan import make_plan
 from models.codec.workers import Workers, usable_cores
 from utils.console import counted, print_json, printable, say
-from utils.errors import ArdmError, UserError, explain
+from utils.errors import UserError
 from utils.jit import announcing_compilation
 
 if TYPE_CHECKING:
@@ -109,14 +109,10 @@ def show_info(args: Namespace) -> int:
     engines, summary = _engines(args, encoding=False), Summary()
     found: dict[Path, dict[str, Any]] = {}
     for item in make_plan(args.paths, None, decoding=True, writing=False).items:
-        try:
+        with summary.reporting(item):
             if not item.source.is_file():
                 raise UserError("it is not a file")
             found[item.source] = describe_archive(item.source, engines)
-        except ArdmError as error:
-            summary.fail(item, str(error), error.status)
-        except OSError as error:
-            summary.fail(item, explain(error), 1)
     if args.json:
         files = {str(path): facts for path, facts in found.items()}
         print_json({"files": files, "failed": summary.failures})

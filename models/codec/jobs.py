@@ -32,6 +32,18 @@ class Summary:
         self.failures[str(item.source)] = message
         self.status = min(self.status or status, status)  # Damage outranks a mistake.
 
+    @contextmanager
+    def reporting(self, item: Item) -> Iterator[None]:
+        """Record an expected failure of one file, so that the others go on."""
+        try:
+            yield
+        except ArdmError as error:
+            self.fail(item, str(error), error.status)
+        except OSError as error:
+            self.fail(item, explain(error), 1)
+        except MemoryError:
+            self.fail(item, "there is not enough memory. Try fewer --jobs", 1)
+
     def to_dict(self, verified: bool) -> dict[str, Any]:
         """Bits per dimension cover the files that hold samples."""
         sampled = [r for r in self.results if any(s.layout for s in r.header.segments)]
@@ -104,15 +116,8 @@ def run_job(plan: Plan, action: Action, workers: Workers, label: str, passes: in
                 bar.update(step := min(left, round(share * job[1] / passes)))
             left -= step
 
-        try:
+        with summary.reporting(item):
             result = action(item, tick)
-        except ArdmError as error:
-            summary.fail(item, str(error), error.status)
-        except OSError as error:
-            summary.fail(item, explain(error), 1)
-        except MemoryError:
-            summary.fail(item, "there is not enough memory. Try fewer --jobs", 1)
-        else:
             if result.losses:
                 summary.fail(item, f"{'; '.join(result.losses)}. Saved {result.target}", 1)
             else:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from data.examples import Values
 from models.ardm.model import Ardm
-from models.ardm.policy import Policy, check_budget, naive_starts, optimal_policy
+from models.ardm.policy import Policy, naive_starts, optimal_policy
 from models.ardm.traversal import Observer, Sampler, draw_ranks, traverse
 from utils.console import progress
 from utils.errors import UserError
@@ -43,7 +43,6 @@ class Generation:
     def policy(self, given: int = 0) -> Policy:
         hidden = self.model.process.units - given
         budget = min(self.calls, hidden)
-        check_budget(budget, hidden)
         if self.naive:
             return [[given + start for start in naive_starts(hidden, budget)]] * len(
                 self.components

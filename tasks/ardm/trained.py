@@ -27,9 +27,7 @@ class TrainedModel:
         self._run, self._task = run, run.ardm
         self.shape, self.levels, self.step = run.ardm.space.shape, run.ardm.space.levels, run.step
 
-    def _generation(self, count: int, **choices: Any) -> Generation:
-        if count < 1:
-            raise UserError("num must be at least 1.")
+    def _generation(self, **choices: Any) -> Generation:
         return Generation(self._task.model, self._task.tracker.components(), **choices)
 
     def _narrow(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -46,8 +44,9 @@ class TrainedModel:
         confident_first: bool = False,
     ) -> NDArray[Any]:
         """New examples: (num, *shape)."""
+        if num < 1:
+            raise UserError("num must be at least 1.")
         generation = self._generation(
-            num,
             budget=budget,
             seed=seed,
             temperature=temperature,
@@ -69,7 +68,6 @@ class TrainedModel:
     ) -> NDArray[Any]:
         """One example of any size, drawn anew at the positions where `mask` is true."""
         generation = self._generation(
-            1,
             budget=budget,
             seed=seed,
             temperature=temperature,
