@@ -31,10 +31,12 @@ __all__ = [
     "decompress",
     "load",
     "register_network",
+    "register_objective",
     "register_source",
 ]
 
 Location = str | PathLike[str]
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 ClassT = TypeVar("ClassT", bound=type[Any])
 
 
@@ -94,5 +96,18 @@ def register_source(name: str) -> Callable[[ClassT], ClassT]:
             raise UserError(f"A data source is already called {name!r}. Choose another name.")
         SOURCES[name] = source
         return source
+
+    return register
+
+
+def register_objective(name: str) -> Callable[[FunctionT], FunctionT]:
+    """Decorate a function of (bits, counted, time), so that `loss.name` can name it."""
+    from losses.ardm import BOUNDS, OBJECTIVES
+
+    def register(objective: FunctionT) -> FunctionT:
+        if name in (*BOUNDS, *OBJECTIVES):
+            raise UserError(f"An objective is already called {name!r}. Choose another name.")
+        OBJECTIVES[name] = objective
+        return objective
 
     return register

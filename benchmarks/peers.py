@@ -27,6 +27,8 @@ import ardm
 from models.codec.workers import usable_cores
 from models.pretrained.catalogue import LEVEL_NAMES
 
+FLAC = "flac -s -8 -e -p --no-padding --no-seektable -c -"
+
 
 @dataclass
 class Codec:
@@ -45,20 +47,18 @@ class Measurement:
     peak_mb: float
 
 
-def _pipe(command: str, content: bytes) -> bytes:
+def pipe(command: str, content: bytes) -> bytes:
     return subprocess.run(command.split(), input=content, capture_output=True, check=True).stdout
 
 
 def _program(encode: str, decode: str) -> Codec:
-    return Codec(partial(_pipe, encode), partial(_pipe, decode), is_program=True)
+    return Codec(partial(pipe, encode), partial(pipe, decode), is_program=True)
 
 
 def _peers(audio: bool) -> dict[str, Codec]:
     if audio:
         return {
-            "FLAC -8 -e -p": _program(
-                "flac -s -8 -e -p --no-padding --no-seektable -c -", "flac -s -d -c -"
-            ),
+            "FLAC -8 -e -p": _program(FLAC, "flac -s -d -c -"),
             "WavPack -hh -x6": _program("wavpack -q -hh -x6 - -o -", "wvunpack -q - -o -"),
         }
     threads: dict[str, Any] = {"numthreads": usable_cores()}

@@ -24,4 +24,4 @@ train:
   best_metric: bpd
   best_mode: min
   cpu_alternative: configs/cifar10_small.yaml
-evaluation: {passes: 4}
+evaluation: {passes: 4, extensive: true}

@@ -6,17 +6,18 @@ data:
   download: true
   augment: [flip, rotate]
 model:
-  network: {name: window, radius: 2, width: 128, depth: 3}
-  head: {name: logistic, components: 3}
-loss: {units: 128}
-optimizer: {name: adamw, lr: 3e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 1.0}
-schedule: {name: cosine, warmup_steps: 100}
+  network: {name: kriging, neighbours: 12, width: 128}
+  head: {name: coupled_rgb, components: 3}
+loss: {units: 48}
+optimizer: {name: adamw, lr: 4e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 1.0}
+schedule: {name: cosine, warmup_steps: 50}
 train:
-  steps: 10_000
-  batch_size: 32
+  steps: 4000
+  batch_size: 48
   ema_decay: 0.995
-  eval_every: 2000
-  eval_examples: 128
-  checkpoint_every: 2000
+  eval_every: 1000
+  eval_examples: 256
+  checkpoint_every: 1000
   best_metric: bpd
   best_mode: min
+evaluation: {passes: 16, units: 16}

@@ -12,7 +12,7 @@ loss: {units: 192, ce_weight: 1.0}
 optimizer: {name: adamw, lr: 4e-3, betas: [0.9, 0.99], weight_decay: 0.01, clip_norm: 1.0}
 schedule: {name: cosine, warmup_steps: 100}
 train:
-  steps: 14_000
+  steps: 8000
   batch_size: 32
   ema_decay: 0.998
   eval_every: 2000

@@ -22,4 +22,4 @@ train:
   best_metric: bpd
   best_mode: min
   cpu_alternative: configs/text_small.yaml
-evaluation: {passes: 1}
+evaluation: {passes: 1, extensive: true}

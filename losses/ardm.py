@@ -12,24 +12,38 @@ units to score, which may be a sample, and `weight` (B, n) is zero where one is 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
+from pydantic import field_validator
 from torch import Tensor, nn
 
 from models.ardm.model import Ardm
 from utils.config import NonNegative, Positive, Section
+from utils.errors import UserError, suggestion
 from utils.training.task import Batch, Outcome
+
+BOUNDS = ("order_agnostic", "masked_diffusion")
+# Users' own: (bits (B, n), which of those count (B, n), share of steps done (B,)) -> (B,) losses.
+OBJECTIVES: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {}
 
 
 class LossConfig(Section):
     """loss = bound + ce_weight * ce. Only the bound is in bits per dimension."""
 
-    name: Literal["order_agnostic", "masked_diffusion"] = "order_agnostic"
+    name: str = "order_agnostic"
     ce_weight: NonNegative = 0.0  # lambda in the paper
     stratified_t: bool = True
     units: Positive | None = None  # Score only this many hidden units of each example.
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in (known := [*BOUNDS, *OBJECTIVES]):
+            hint = f"{suggestion(name, known)} For one of your own, pass --plugin."
+            raise ValueError(f"loss.name cannot be {name!r:.60}. {hint}")
+        return name
 
 
 @dataclass
@@ -39,6 +53,8 @@ class Terms:
     bound: Tensor
     component: Tensor  # The cost of one unit at the example's step.
     ce: Tensor  # The cost of all hidden units.
+    unit_bits: Tensor  # (B, n) in plain bits, and zero where a unit is not `counted`.
+    counted: Tensor
 
 
 def estimate(model: Ardm, batch: Batch, scored: int | None = None) -> Terms:
@@ -55,11 +71,13 @@ def estimate(model: Ardm, batch: Batch, scored: int | None = None) -> Terms:
         units, counted = order.gather(1, upcoming.clamp_max(count - 1)), upcoming < count
         targets = x.take_along_dim(units[..., None], dim=1)
     nats = -model.log_prob(model(x, known, stage, t, units), targets, stage)
-    bits = nats.masked_fill(~counted, 0.0) / (math.log(2) * model.space.dims)
+    unit_bits = nats.masked_fill(~counted, 0.0) / math.log(2)
+    bits = unit_bits / model.space.dims
     mean = bits.sum(dim=1) / counted.sum(dim=1)  # Each example by its own t.
     # In a random order any hidden unit is as likely to come next; in a fixed one, only one.
     component = bits[:, 0] if model.fixed_order else mean
-    return Terms(batch["weight"].to(bits.dtype) * component, component, mean * (count - t))
+    bound = batch["weight"].to(bits.dtype) * component
+    return Terms(bound, component, mean * (count - t), unit_bits, counted)
 
 
 def causal_bits(model: Ardm, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -82,6 +100,10 @@ class ArdmObjective(nn.Module):
             return Outcome((bits, dims), {"bpd": (bits.detach(), dims)})
         terms = estimate(self.model, batch, self._config.units)
         loss, examples = terms.bound + self._config.ce_weight * terms.ce, len(terms.bound)
+        if own := OBJECTIVES.get(self._config.name):
+            loss = own(terms.unit_bits, terms.counted, batch["step"] / self.model.process.steps)
+            if loss.shape != (examples,):
+                raise UserError(f"The objective {self._config.name} must give one loss an example.")
         return Outcome(
             loss=(loss.sum(), examples),
             metrics={"bpd": (terms.bound.detach().sum(), examples)},

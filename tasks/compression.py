@@ -1,5 +1,7 @@
 """What `compress.py` does in each of its forms. Only a run's own models need torch."""
 
+import os
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,9 +36,11 @@ def _freeze(run: "Run", args: Namespace) -> ModelFile:
 
 def _share_cores(workers: Workers) -> None:
     """Whole tiles in parallel are quicker than torch's threads within one small call."""
-    import torch
-
-    torch.set_num_threads(max(1, min(torch.get_num_threads(), usable_cores()) // workers.jobs))
+    threads = max(1, usable_cores() // workers.jobs)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(min(threads, torch.get_num_threads()))
+    else:  # It loads if a file turns out to need it.
+        os.environ.setdefault("OMP_NUM_THREADS", str(threads))
 
 
 def code_test_split(args: Namespace) -> int:
@@ -80,6 +84,8 @@ def code_files(args: Namespace) -> int:
         say(f"Leaving out {counted(len(left), 'file')} {why}, such as {left[0]}.")
     engines = _engines(args, encoding)
     with Workers(args.jobs) as workers, announcing_compilation():
+        if len(plan.items) > 1:
+            _share_cores(workers)
         coder = FileCoder(
             Packer(engines, workers, args.exact), args.force, args.verify, args.salvage
         )

@@ -7,6 +7,7 @@ import ardm
 from tests.support.archives import methods
 from tests.support.inputs import blobs, photo, sound
 from tests.support.processes import ROOT, call, script
+from tests.support.runs import rows
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,10 @@ def test_the_plugin_in_the_docs_trains_and_is_needed_again(tmp_path):
     (tmp_path / "mine.py").write_text(page.split("```python\n# mine.py\n")[1].split("```")[0])
     plugin = ("--plugin", tmp_path / "mine.py", "--workdir", tmp_path / "run")
     options = ("data={source: ramps}", "model.network={name: mlp, width: 16}", "train.steps=3")
+    options += ("loss.name=early_steps",)
     script("train", "--config", ROOT / "configs/arrays.yaml", *plugin, *options)
+    row = rows(tmp_path / "run")[0]  # The mean of 1 - time is about a half.
+    assert float(row["loss"]) == pytest.approx(float(row["bpd"]) / 2, rel=0.15)
     assert json.loads(script("compress", *plugin, "--limit", 2, "--json").stdout)["verified"]
     assert "--plugin" in call("sample", "--workdir", tmp_path / "run", status=2).stderr
 

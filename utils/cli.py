@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
             action="append",
             default=[],
             metavar="FILE.py",
-            help="run this file first, to register your own networks or data sources",
+            help="run this file first, to register your own networks, data sources or objectives",
         )
 
     def read(self, argv: Sequence[str] | None) -> argparse.Namespace:

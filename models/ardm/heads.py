@@ -142,3 +142,36 @@ class CoupledRgb(Head):
             mean = mean + parts[6 + member + earlier].tanh() * y[..., earlier, None]
         log_scale = -torch.log(F.softplus(parts[4 + member]).clamp_min(1e-30))
         return _mixture(parts[0], mean, log_scale, self.levels)
+
+
+@dataclass
+class AnchoredRgb(Head):
+    """`CoupledRgb` for a network that places its mixtures: a channel follows earlier errors.
+
+    Each channel has weights, means and log-scales. Then each pair, in the order RG, RB, GB, has
+    how the first's error moves the second's weights, means and log-scales.
+    """
+
+    levels: int
+    components: int
+    unit_size = 3
+
+    @property
+    def outputs(self) -> int:
+        return 18 * self.components
+
+    def distribution(self, outputs: Tensor, x: Tensor, stage: Tensor, member: int) -> Distribution:
+        own, pairs = outputs.unflatten(-1, (2, 3, 3, self.components)).unbind(-4)
+        errors: list[tuple[Tensor, Tensor]] = []
+        for channel in range(member + 1):
+            logits, mean, log_scale = own[..., channel, :, :].unbind(-2)
+            for earlier, (error, surprise) in enumerate(errors):
+                to_logits, to_mean, to_scale = pairs[..., channel + earlier - 1, :, :].unbind(-2)
+                logits, log_scale = logits + to_logits * surprise, log_scale + to_scale * surprise
+                mean = mean + (1 + 0.3 * to_mean) * error
+            if channel < member:
+                step = 2 / (self.levels - 1)
+                error = x[..., channel, None].to(outputs.dtype) * step - 1 - mean
+                scale = log_scale.clamp_max(_MAX_LOG_SCALE).exp() + step / 2
+                errors.append((error, (error.abs() / scale).log1p()))
+        return _mixture(logits, mean, log_scale, self.levels)

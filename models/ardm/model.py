@@ -4,7 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.ardm.heads import CoupledRgb, DataDigits, DirectDigits, Head, Logistic, Softmax
+from models.ardm.heads import (
+    AnchoredRgb,
+    CoupledRgb,
+    DataDigits,
+    DirectDigits,
+    Head,
+    Logistic,
+    Softmax,
+)
 from models.ardm.policy import check_budget
 from models.ardm.process import Process
 from models.ardm.settings import ModelConfig
@@ -18,20 +26,21 @@ MAX_LOGITS = 4096
 
 def _build_head(config: ModelConfig, process: Process, space: Space) -> Head:
     name, components = config.head.name, config.head.components
-    if config.network.places_mixture and name != "logistic":
+    placed = config.network.places_mixture
+    if placed and name != "logistic" and (config.network.name, name) != ("kriging", "coupled_rgb"):
         raise UserError(f"The {config.network.name} network needs model.head.name=logistic.")
     if name != "softmax" and (config.upscale or space.kind == "text"):
         what = "Upscaling" if config.upscale else "Text"
         raise UserError(f"{what} has no order for a {name} head. Set model.head.name=softmax.")
     if name == "logistic":
-        return Logistic(space.levels, components, spread=not config.network.places_mixture)
+        return Logistic(space.levels, components, spread=not placed)
     if name == "coupled_rgb":
         if space.channels != 3:
             raise UserError(
                 f"The coupled_rgb head needs 3 channels, but the data has {space.channels}. "
                 "Set model.head.name=logistic."
             )
-        return CoupledRgb(space.levels, components)
+        return (AnchoredRgb if placed else CoupledRgb)(space.levels, components)
     head: Head = Softmax(space.levels)
     if config.upscale:
         head = (DirectDigits if config.upscale.parametrisation == "direct" else DataDigits)(process)
@@ -67,6 +76,7 @@ class Ardm(nn.Module):
                 mask_channels=space.channels + (self.process.stages if config.upscale else 0),
                 outputs=self._units_per_position * self.head.outputs,
                 causal=self.causal,
+                whole_pixels=self.unit_size > 1,
             )
         )
 

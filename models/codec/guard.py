@@ -44,7 +44,7 @@ class Guard:
     def round(
         self, values: NDArray[np.float64], grid: int, gain: float = 1.0
     ) -> NDArray[np.float64]:
-        """To whole steps of 1 / `grid`. The head has multiplied the outputs by `gain`."""
+        """To whole steps of 1 / `grid`. Errors may have grown `gain` times."""
         steps = (values * grid).ravel()
         rounded, close, finite = _round(steps, BAND * grid * gain)
         if not finite:

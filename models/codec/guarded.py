@@ -1,7 +1,8 @@
 """The guarded float64 engine, which codes with any ARDM through the one traversal.
 
-A segment is cut into tiles of the model's size, each with a stream of its own, so the batch
-size never reaches the format. Padding past a segment's edge is known to both sides, and free.
+A segment is cut into tiles of the model's size. Small tiles share a stream, in groups whose size
+depends on the model alone, so the batch size never reaches the format. Padding past a segment's
+edge is known to both sides, and free.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,9 @@ from utils.training.checkpoints import load_weights
 
 Integers = NDArray[np.int32]
 _TILES_PER_SEGMENT = 32
+_VALUES_PER_STREAM = 4096  # A stream wastes four bytes, which is much for a line of text.
+# A mixture's weights and scales may come out of a linear solve, and are few enough to guard widely.
+_MIXTURE_GAIN = 1024.0
 
 
 @dataclass
@@ -54,12 +58,12 @@ class _Coding:
         for b, stream in enumerate(self._streams):
             coded, guard = digits[b, real[b]], stream.guard
             logits, *others = (parameter[b, real[b]] for parameter in parameters)
-            logits = guard.round(logits, LOG_GRID)
             if isinstance(given, Categorical):
-                code_categorical(stream.coder, logits, coded)
+                code_categorical(stream.coder, guard.round(logits, LOG_GRID), coded)
             else:
+                logits = guard.round(logits, LOG_GRID, _MIXTURE_GAIN)
                 means = guard.round(others[0], MEAN_GRID, gain=given.levels / 2)
-                log_scales = guard.round(others[1], LOG_GRID)
+                log_scales = guard.round(others[1], LOG_GRID, _MIXTURE_GAIN)
                 code_mixtures(stream.coder, logits, means, log_scales, given.levels, coded)
             digits[b, real[b]] = coded
         return torch.from_numpy(digits)
@@ -106,28 +110,45 @@ class GuardedEngine:
         across = -(-layout.width // self._tile[1])
         return self._tile[0] * max(1, _TILES_PER_SEGMENT // across)
 
-    def _tiles(self, values: Integers) -> Iterator[Integers]:
-        """Views, in reading order."""
+    def _groups(self, values: Integers) -> list[list[Integers]]:
+        """Views of the tiles in reading order, grouped by stream."""
         height, width, _ = self._tile
-        for top in range(0, values.shape[0], height):
-            for left in range(0, values.shape[1], width):
-                yield values[top : top + height, left : left + width]
+        tiles = [
+            values[top : top + height, left : left + width]
+            for top in range(0, values.shape[0], height)
+            for left in range(0, values.shape[1], width)
+        ]
+        size = max(1, _VALUES_PER_STREAM // self.model.space.dims)
+        return [tiles[start : start + size] for start in range(0, len(tiles), size)]
 
-    def _walk(self, tiles: list[Integers], streams: list[_Stream]) -> Tensor:
+    def _batches(
+        self, groups: list[list[Integers]], streams: list[_Stream]
+    ) -> Iterator[list[tuple[Integers, _Stream]]]:
+        """A group is never split, since its tiles take turns in their stream."""
+        batch: list[tuple[Integers, _Stream]] = []
+        for group, stream in zip(groups, streams, strict=True):
+            if batch and len(batch) + len(group) > self.batch_size:
+                yield batch
+                batch = []
+            batch += [(tile, stream) for tile in group]
+        if batch:
+            yield batch
+
+    def _walk(self, groups: list[list[Integers]], streams: list[_Stream]) -> float:
         """Code the tiles, and write what was decoded into them. Returns the model's bits."""
-        space, bits = self.model.space, []
-        for start in range(0, len(tiles), self.batch_size):
-            batch = tiles[start : start + self.batch_size]
-            shaped = [tile if len(space.shape) == 3 else tile[:, 0] for tile in batch]
+        space, bits = self.model.space, 0.0
+        for batch in self._batches(groups, streams):
+            shaped = [tile if len(space.shape) == 3 else tile[:, 0] for tile, _ in batch]
             x = self.ardm.as_units(torch.from_numpy(np.stack([space.pad(t) for t in shaped])))
             real = torch.from_numpy(np.stack([space.inside(t.shape) for t in shaped])).view(x.shape)
-            choose = _Coding(self.ardm, streams[start : start + len(batch)], x, real)
+            choose = _Coding(self.ardm, [stream for _, stream in batch], x, real)
             assert self.ranks is not None
             result = traverse(self.ardm, self.ranks.expand(len(x), -1, -1), self.policy, choose)
-            for tile, values in zip(batch, result.view(-1, *self._tile).cpu().numpy(), strict=True):
+            decoded = result.view(-1, *self._tile).cpu().numpy()
+            for (tile, _), values in zip(batch, decoded, strict=True):
                 tile[:] = values[tuple(map(slice, tile.shape))]
-            bits.append(choose.scorer.bits)
-        return torch.cat(bits) if bits else torch.zeros(0)
+            bits += float(choose.scorer.bits.sum())
+        return bits
 
     def _to_model(self, values: Integers) -> Integers | None:
         """A copy in the model's alphabet, or None if a value lies outside it."""
@@ -140,12 +161,13 @@ class GuardedEngine:
     def encode_and_score(self, segments: Sequence[Integers]) -> tuple[list[bytes | None], float]:
         """The payloads, and the bits that the unrounded model gives the same values."""
         usable = map(self._to_model, segments)
-        groups = [[] if values is None else list(self._tiles(values)) for values in usable]
-        tiles, stages = [tile for group in groups for tile in group], len(self.policy)
-        streams = [_Stream(Guard(), rans.encoder(t.size * stages, self._precision)) for t in tiles]
-        bits = float(self._walk(tiles, streams).sum())
+        parts = [[] if values is None else self._groups(values) for values in usable]
+        groups = [group for part in parts for group in part]
+        symbols = (len(self.policy) * sum(tile.size for tile in group) for group in groups)
+        streams = [_Stream(Guard(), rans.encoder(count, self._precision)) for count in symbols]
+        bits = self._walk(groups, streams)
         coded = iter([stream.guard.pack() + rans.finish(stream.coder) for stream in streams])
-        return [varints.join([next(coded) for _ in g]) if g else None for g in groups], bits
+        return [varints.join([next(coded) for _ in part]) if part else None for part in parts], bits
 
     def encode(self, segments: Sequence[Integers], layout: Layout) -> list[bytes | None]:
         return self.encode_and_score(segments)[0]
@@ -154,13 +176,13 @@ class GuardedEngine:
         self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout
     ) -> list[Integers]:
         segments = [np.zeros((height, layout.width, layout.channels), np.int32) for height in rows]
-        tiles, streams = [], []
+        groups, streams = [], []
         for payload, values in zip(payloads, segments, strict=True):
-            tiles += (group := list(self._tiles(values)))
-            for reader in map(varints.Reader, varints.split(payload, len(group))):
+            groups += (part := self._groups(values))
+            for reader in map(varints.Reader, varints.split(payload, len(part))):
                 guard = Guard.unpack(reader)
                 streams.append(_Stream(guard, rans.decoder(reader.rest(), self._precision)))
-        self._walk(tiles, streams)
+        self._walk(groups, streams)
         for stream in streams:
             rans.finish(stream.coder)
         if len(self._symbols):

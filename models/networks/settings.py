@@ -33,6 +33,7 @@ class Ports:
     mask_channels: int
     outputs: int  # Per position.
     causal: bool = False  # The output for a value must depend on earlier values alone.
+    whole_pixels: bool = False  # A pixel's channels are hidden together.
 
     def require_axes(self, axes: int, network: str) -> None:
         if len(self.space.shape) - 1 != axes:
@@ -140,9 +141,25 @@ class WindowConfig(NetworkConfig):
         return WindowNetwork(self, ports)
 
 
+class KrigingConfig(NetworkConfig):
+    neighbours: Annotated[Positive, Field(multiple_of=2, le=48)] = 16
+    width: Width = 128
+    depth: Annotated[Positive, Field(le=16)] = 1  # Layers on each side of the solve.
+
+    @property
+    def places_mixture(self) -> bool:
+        return True
+
+    def build(self, ports: Ports) -> "nn.Module":
+        from models.networks.kriging import KrigingNetwork
+
+        return KrigingNetwork(self, ports)
+
+
 NETWORKS: dict[str, type[NetworkConfig]] = {
     "unet": UNetConfig,
     "dilated_conv": DilatedConvConfig,
     "transformer": TransformerConfig,
     "window": WindowConfig,
+    "kriging": KrigingConfig,
 }

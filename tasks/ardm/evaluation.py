@@ -1,6 +1,7 @@
 """The extensive evaluation: naive against optimal policies, and samples from each."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ from models.ardm.policy import decreasing, expected_cost
 from tasks.ardm.illustrations import draw_samples, illustrate
 from tasks.ardm.sampling import Generation
 from tasks.ardm.task import ArdmTask
+from utils.files import write_text
 from utils.plots.charts import draw_budgets
+from utils.training.evaluation import evaluate
 
 Measure = Callable[[], dict[str, float]]
 _POLICIES = ("naive", "optimal")
@@ -66,3 +69,14 @@ def extensive(
         files += draw_samples(generation, settings.samples, folder / name)
     files.append(folder / "budgets.png")
     return compare_policies(task, measure, files[-1]), files
+
+
+def extensive_in_loop(task: ArdmTask, folder: Path) -> list[Path]:
+    """On the loop's share of the validation data. The figures go into a file too."""
+    size, limit = task.model.examples_per_call, task.config.train.eval_examples
+    measure = partial(evaluate, task, task.model, "validation", batch_size=size, limit=limit)
+    figures, files = extensive(task, measure, folder)
+    if figures:
+        files.append(folder / "policies.txt")
+        write_text(files[-1], "".join(f"{name:26}{value:.4f}\n" for name, value in figures.items()))
+    return files

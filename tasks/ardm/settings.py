@@ -14,7 +14,9 @@ from utils.training.settings import RunConfig
 
 class EvaluationConfig(Section):
     passes: Positive = 4  # Draws of order and step for each example.
+    units: Positive | None = None  # Score only this many hidden units in each draw.
     samples: Positive = 16
+    extensive: bool = False  # Compare policies too whenever the loop draws samples.
     full_sampler_steps: Natural = 25_000  # The extensive evaluation skips it from this many on.
 
 
@@ -26,6 +28,6 @@ class ArdmConfig(RunConfig):
 
     @model_validator(mode="after")
     def _order_suits_loss(self) -> Self:
-        if self.loss.name == "masked_diffusion" and self.model.order != "random":
-            raise ValueError("Masked diffusion hides units at random. Set model.order=random.")
+        if self.loss.name != "order_agnostic" and self.model.order != "random":
+            raise ValueError(f"{self.loss.name} hides units at random. Set model.order=random.")
         return self

@@ -116,7 +116,8 @@ class ArdmTask(Task):
             bits, dims = (part.cpu().double() for part in causal_bits(model, passes[0]))
             bpd = bits / dims
         else:
-            bpd = torch.stack([estimate(model, p).bound for p in passes]).cpu().double().mean(dim=0)
+            bounds = [estimate(model, p, self.config.evaluation.units).bound for p in passes]
+            bpd = torch.stack(bounds).cpu().double().mean(dim=0)
             dims = torch.ones_like(bpd)
         total = dims.sum()
         return {"bpd": (bpd @ dims, total), "square": (bpd.square() @ dims, total)}
@@ -136,9 +137,14 @@ class ArdmTask(Task):
             self.tracker.remember(step)
 
     def illustrate(self, model: nn.Module, folder: Path) -> list[Path]:
+        from tasks.ardm.evaluation import extensive_in_loop
         from tasks.ardm.illustrations import illustrate
 
         assert isinstance(model, Ardm)
+        if self.config.evaluation.extensive:
+            averaged = copy.copy(self)
+            averaged.model = model
+            return extensive_in_loop(averaged, folder)
         return illustrate(model, self.tracker, self.config.evaluation.samples, folder)
 
     def state_dict(self) -> dict[str, Any]:

@@ -63,7 +63,8 @@ def audio_job(root, run, *overrides):
     report = json.loads(
         call("compress", "--workdir", run, "--limit", 2, "--budget", 4, "--json").stdout
     )
-    assert report["bpd"] == pytest.approx(report["model_bpd"], rel=0.005, abs=0.3)
+    # The coder's floor on probabilities caps what a barely trained model pays for an outlier.
+    assert 0.8 * report["model_bpd"] < report["bpd"] < 1.005 * report["model_bpd"] + 0.3
     assert report["peers"]["FLAC"] > 0
 
 
@@ -75,7 +76,7 @@ def test_16_bit_audio_goes_through_all_four_scripts(tmp_path):
         )
     (tmp_path / "testing_list.txt").write_text("one/0.wav\n")
     (tmp_path / "validation_list.txt").write_text("two/2.wav\n")
-    audio_job(tmp_path, tmp_path / "run", "data.length=400", "model.network.anchored=false")
+    audio_job(tmp_path, tmp_path / "run", "data.length=400")
     for name in ("x.wav", "x.flac"):
         call(
             "sample",
@@ -227,3 +228,14 @@ def test_spawned_workers_give_the_same_run(tmp_path, tiny_config, trained):
     )
     script("train", "--config", tiny_config, *options)
     assert newest(tmp_path / "run")["history"] == newest(trained)["history"]
+
+
+def test_the_loop_can_compare_policies_on_validation_data(tiny_config, tmp_path):
+    options = ("train.steps=3", "train.sample_every=3", "evaluation.extensive=true")
+    call("train", "--config", tiny_config, "--workdir", tmp_path, *options)
+    folder = tmp_path / "samples/step-00000003"
+    assert {"budgets.png", "naive.png", "full-chain.gif"} < {f.name for f in folder.iterdir()}
+    in_loop = dict(line.split() for line in (folder / "policies.txt").read_text().splitlines())
+    options = ("--split", "validation", "--budget", 20, "--json")
+    outside = json.loads(call("evaluate", "--workdir", tmp_path, *options).stdout)
+    assert float(in_loop["optimal_20_bpd"]) == pytest.approx(outside["bpd"], abs=1e-4)

@@ -12,6 +12,8 @@ UNET = {"name": "unet", "widths": [8], "blocks": [1]}
 CONV = {"name": "dilated_conv", "width": 8, "blocks": 2}
 TRANSFORMER = {"name": "transformer", "width": 8, "layers": 1, "heads": 2, "mlp": 8}
 WINDOW = {"name": "window", "radius": 2, "width": 16, "depth": 1}
+KRIGING = {"name": "kriging", "neighbours": 4, "width": 8}
+COUPLED = {"name": "coupled_rgb", "components": 2}
 LOGISTIC = {"name": "logistic", "components": 2}
 
 # Every head and parametrisation, and every network: (model settings, space).
@@ -23,10 +25,9 @@ CASES = {
         {"network": CONV | {"anchored": True}, "head": LOGISTIC},
         Space("audio", (3, 1), 4),
     ),
-    "coupled": (
-        {"network": UNET, "head": {"name": "coupled_rgb", "components": 2}},
-        Space("image", (1, 2, 3), 2),
-    ),
+    "coupled": ({"network": UNET, "head": COUPLED}, Space("image", (1, 2, 3), 2)),
+    "kriged pixels": ({"network": KRIGING, "head": COUPLED}, Space("image", (1, 2, 3), 2)),
+    "kriged sound": ({"network": KRIGING, "head": LOGISTIC}, Space("audio", (3, 1), 4)),
     "direct": ({"network": CONV, "upscale": {"branching": 2}}, Space("audio", (2, 1), 5)),
     "data": (
         {"network": UNET, "upscale": {"branching": 2, "parametrisation": "data"}},

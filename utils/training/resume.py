@@ -13,15 +13,19 @@ from utils.training.settings import RunConfig
 
 # These say where and how verbosely a run executes, not what it learns. The run's length is
 # compared in steps, and the data by its fingerprint, so it may move.
-_FREE_KEYS = {"device", "compile", "data.root", "data.workers", "data.download"} | {
-    f"train.{key}"
-    for key in (
-        *("steps", "epochs", "micro_batch_size", "max_skipped", "log_every", "sample_every"),
-        *("eval_every", "eval_train", "eval_live", "checkpoint_every", "checkpoint_seconds"),
-        *("keep_checkpoints", "init_checkpoint", "save", "restore", "summaries", "export"),
-        *("dry_run", "profile_at", "cpu_alternative"),
-    )
-}
+_FREE_KEYS = (
+    {"device", "compile", "data.root", "data.workers", "data.download"}
+    | {f"evaluation.{key}" for key in ("samples", "extensive", "full_sampler_steps")}
+    | {
+        f"train.{key}"
+        for key in (
+            *("steps", "epochs", "micro_batch_size", "max_skipped", "log_every", "sample_every"),
+            *("eval_every", "eval_train", "eval_live", "checkpoint_every", "checkpoint_seconds"),
+            *("keep_checkpoints", "init_checkpoint", "save", "restore", "summaries", "export"),
+            *("dry_run", "profile_at", "cpu_alternative"),
+        )
+    }
+)
 _BEST_KEYS = ("train.best_metric", "train.best_mode", "train.eval_examples")
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from models.ardm.traversal import draw_ranks, exact_bits
-from models.codec import guard
+from models.codec import guard, guarded
 from models.codec.guarded import GuardedEngine
 from models.codec.model_file import ModelFile
 from tests.support.ardms import CASES, CONV, LOGISTIC, build
@@ -74,6 +74,7 @@ def test_noise_below_the_band_cannot_change_what_is_decoded(case, monkeypatch):
 
     def decode_with_noise(band):
         monkeypatch.setattr(guard, "BAND", band)
+        monkeypatch.setattr(guarded, "_MIXTURE_GAIN", 1.0)
         payloads = engine.encode([values], layout)
         with engine.ardm.network.register_forward_hook(
             lambda _, __, outputs: (
@@ -103,3 +104,12 @@ def test_outputs_that_are_not_finite_are_refused():
     values, layout = random_segment(engine.model.space, 6, 5)
     with pytest.raises(UserError, match="not finite"):
         engine.encode([values], layout)
+
+
+def test_small_tiles_share_a_stream_and_its_overhead():
+    engine = engine_for(*larger("text"))
+    values, layout = random_segment(engine.model.space, 30 * 200, 1)  # 136 tiles, then 64.
+    (payload,), exact = engine.encode_and_score([values])
+    assert 8 * len(payload) <= 1.005 * exact + 2 * 64
+    engine.batch_size = 3
+    np.testing.assert_array_equal(engine.decode([payload], [len(values)], layout)[0], values)

@@ -7,7 +7,7 @@ from models.networks.dilated_conv import GatedBlock
 from models.networks.settings import TransformerConfig
 from models.networks.transformer import Cache, Transformer
 from tasks.registry import load_config
-from tests.support.ardms import CONV, LOGISTIC, TRANSFORMER, UNET, WINDOW, build
+from tests.support.ardms import CONV, KRIGING, LOGISTIC, TRANSFORMER, UNET, WINDOW, build
 from tests.support.processes import ROOT
 from utils.errors import UserError
 from utils.space import Space
@@ -41,6 +41,8 @@ def test_the_papers_networks_have_its_sizes(recipe, space, millions):
         ({"network": TRANSFORMER}, IMAGE),
         ({"network": WINDOW, "head": LOGISTIC}, IMAGE),
         ({"network": WINDOW, "head": LOGISTIC}, AUDIO),
+        ({"network": KRIGING, "head": LOGISTIC}, Space("image", (5, 7, 1), 16)),
+        ({"network": KRIGING, "head": LOGISTIC}, Space("audio", (40, 1), 16)),
     ],
 )
 def test_predicting_at_some_units_equals_picking_them_from_all(settings, space):
