@@ -1,8 +1,9 @@
-"""Evaluate a trained run: the bound in bits per dimension, with its standard error.
+"""Evaluate a trained run: an ARDM's bound, a classifier's accuracy, and so on.
 
 python evaluate.py --workdir runs/demo
-python evaluate.py --workdir runs/demo --extensive     policies, charts and samples too
-python evaluate.py --workdir runs/demo --watch         beside a live train.py
+python evaluate.py --workdir runs/demo --extensive          policies, charts and samples too
+python evaluate.py --workdir runs/demo --watch              beside a live train.py
+python evaluate.py --workdir runs/my_classes --data FOLDER  predict the classes of new pictures
 """
 
 from collections.abc import Sequence
@@ -29,6 +30,10 @@ def build_parser() -> Parser:
     parser.add_argument(
         "--extensive", action="store_true", help="also compare policies and draw samples"
     )
+    add = parser.add_argument_group("classifiers").add_argument
+    add("--passes", type=positive, metavar="E", help="average this many passes over the data")
+    add("--ensemble", nargs="+", default=(), metavar="best|STEP", help="join these checkpoints too")
+    add("--predictions", type=path, metavar="DIR", help="default: the run's predictions/")
     parser.add_watch_options()
     parser.add_argument("--json", action="store_true", help="print one object per checkpoint")
     return parser
@@ -40,16 +45,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise UserError("--watch evaluates the run's own data. Leave out --data.")
 
     from tasks.evaluation import evaluate_run, record_watched
+    from tasks.reports import Request
     from tasks.run import RunChoice
 
-    choice = RunChoice(args.workdir, args.checkpoint, not args.no_ema, args.device, args.data)
+    choice = RunChoice(args.workdir, args.checkpoint, not args.no_ema, args.device)
     split = "all" if args.data else args.split or ("validation" if args.watch else "test")
+    request = Request(
+        split, args.limit, choice.ema, args.data, args.budget, args.extensive,
+        args.passes, tuple(args.ensemble), args.predictions,
+    )  # fmt: skip
     for run in choice.watch(args.interval, f"evaluate_{split}") if args.watch else [choice.open()]:
-        report = evaluate_run(
-            run, split, limit=args.limit, budget=args.budget, in_depth=args.extensive
-        )
+        report = evaluate_run(run, request)
         if args.watch:
-            record_watched(run, report)
+            record_watched(run, split, report)
         if args.json:
             facts = {"step": run.step, "split": split, "examples": report.examples}
             print_json(facts | report.figures)
@@ -60,8 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 if not name.endswith("_stderr"):
                     shown = f"  {name:26}{value:.4f}" + (f" +- {error:.4f}" if error else "")
                     print(shown, flush=True)
-        if report.files:
-            say(f"Charts and samples are in {report.files[0].parent}")
+        for folder in dict.fromkeys(file.parent for file in report.files):
+            say(f"Wrote to {folder}")
     return 0
 
 

@@ -20,6 +20,7 @@ from models.ardm.traversal import draw_ranks, exact_bits
 from tasks.ardm.sampling import Generation
 from tasks.evaluation import evaluate_run
 from tasks.registry import load_config
+from tasks.reports import Request
 from tasks.run import RunChoice
 from tasks.training import train
 from utils.randomness import generator
@@ -57,7 +58,7 @@ def upscaling(root: Path, examples: int) -> None:
             cells = [name, f"{time.perf_counter() - start:.0f}"]
             run = RunChoice(scratch).open()
             for budget in (None, 48 // run.ardm.model.process.stages):
-                found = evaluate_run(run, "test", limit=examples, budget=budget, in_depth=False)
+                found = evaluate_run(run, Request(limit=examples, budget=budget))
                 cells.append("{bpd:.2f} +- {bpd_stderr:.2f}".format(**found.figures))
             rows.append(f"| {' | '.join(cells)} |")
     print("| Model | Training, s | Bound | With 48 calls in all |\n|---|---|---|---|")

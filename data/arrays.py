@@ -19,14 +19,15 @@ _PREFIXES = {"train": "train", "validation": "validation", "valid": "validation"
     "val": "validation",
     "test": "test",
 }
+_MAX_CLASSES = 100_000
 _LABEL_NAMES = ("labels", "label", "y", "targets")
 
 
 class ArrayExamples(Examples):
     def __init__(
-        self, values: Values, labels: NDArray[np.int64] | None, rows: NDArray[np.int64]
+        self, values: Values, labels: NDArray[np.int64] | None, rows: NDArray[np.int64], part: str
     ) -> None:
-        self._values, self._rows = values, rows
+        self._values, self._rows, self._part = values, rows, part
         self.labels = None if labels is None else labels[rows]
 
     def __len__(self) -> int:
@@ -36,6 +37,9 @@ class ArrayExamples(Examples):
         example: Values = self._values[self._rows[index]]
         return example
 
+    def name(self, index: int) -> str:
+        return f"{self._part}[{self._rows[index]}]"
+
     def fingerprint(self) -> str:
         labels = [] if self.labels is None else [self.labels]
         return digest([digest(self._values[row] for row in self._rows), *labels])
@@ -44,15 +48,20 @@ class ArrayExamples(Examples):
 def split_arrays(config: SourceConfig, parts: dict[str, Labelled], space: Space) -> Dataset:
     """Keep the splits that the data has, and hold the others out of its training part."""
     splits: dict[str, Examples] = {
-        name: ArrayExamples(values, labels, np.arange(len(values)))
+        name: ArrayExamples(values, labels, np.arange(len(values)), name)
         for name, (values, labels) in parts.items()
     }
     values, labels = parts.get("train", (np.empty((0, *space.shape), np.uint8), None))
     missing = [name for name in SPLITS[1:] if name not in parts]
     assigned = np.array(config.hold_out([str(i) for i in range(len(values))], missing), str)
     for name in ("train", *missing):
-        splits[name] = ArrayExamples(values, labels, np.flatnonzero(assigned == name))
-    classes = [] if labels is None else [str(c) for c in range(labels.max(initial=-1) + 1)]
+        splits[name] = ArrayExamples(values, labels, np.flatnonzero(assigned == name), "train")
+    highest = max((int(y.max()) for _, y in parts.values() if y is not None), default=-1)
+    if highest >= _MAX_CLASSES:
+        raise UserError(
+            f"A label is {highest:,}. Number the classes from 0, below {_MAX_CLASSES:,}."
+        )
+    classes = [str(number) for number in range(highest + 1)]
     return Dataset(space, splits, classes)
 
 

@@ -1,6 +1,7 @@
 """Random changes to training examples, chosen by name in `data.augment`."""
 
 import io
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -23,6 +24,25 @@ def flip(pixels: Values, rng: Generator) -> Values:
 
 def rotate(pixels: Values, rng: Generator) -> Values:
     return np.rot90(pixels, int(rng.integers(4)))
+
+
+def jitter(pixels: Values, rng: Generator) -> Values:
+    """Shift by up to an eighth, zoom by up to a fifth and turn by up to 12 degrees."""
+    height, width, channels = pixels.shape
+    down, across, zoom, turn = rng.uniform(-1, 1, 4) * (height / 8, width / 8, 0.18, 0.2)
+    cos, sin, margin = math.exp(zoom) * math.cos(turn), math.exp(zoom) * math.sin(turn), width // 2
+    x = margin + across + (width - cos * width - sin * height) / 2
+    y = margin + down + (height + sin * width - cos * height) / 2
+    padded = pixels.astype(np.uint8)
+    for axis, size in enumerate((height, width)):  # The edge repeats, to fill what moves in.
+        padded = padded.take(np.arange(-margin, size + margin), axis, mode="clip")
+    moved = Image.fromarray(padded[..., 0] if channels == 1 else padded).transform(
+        (width, height),
+        Image.Transform.AFFINE,
+        (cos, sin, x, -sin, cos, y),
+        Image.Resampling.BILINEAR,
+    )
+    return np.asarray(moved).reshape(pixels.shape)
 
 
 def _blur(planes: Floats, strength: float) -> Floats:
@@ -96,6 +116,7 @@ def find_augmentations(names: Sequence[str], space: Space) -> list[Augmentation]
     if len(space.shape) == 3:
         usable += [flip]
         usable += [rotate] if space.shape[0] == space.shape[1] else []
+        usable += [jitter] if space.channels in (1, 3) and space.levels == 256 else []
         usable += [camera] if (space.channels, space.levels) == (3, 256) else []
     by_name = {function.__name__: function for function in usable}
     for name in names:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,10 @@ class Examples(ABC):
     def fingerprint(self) -> str:
         """Changes with the data, but not with the folder that holds it."""
 
+    def name(self, index: int) -> str:
+        """What a user would look the example up by: its file, or its row."""
+        return str(index)
+
 
 class Joined(Examples):
     """Several splits as one, for evaluating on all of a folder."""
@@ -45,13 +49,23 @@ class Joined(Examples):
     def __init__(self, parts: Iterable[Examples]) -> None:
         self._parts = list(parts)
         self._starts = np.cumsum([0, *map(len, self._parts)])
+        labels = [part.labels for part in self._parts if part.labels is not None]
+        self.labels = np.concatenate(labels) if len(labels) == len(self._parts) else None
+
+    def _locate(self, index: int) -> tuple[Examples, int]:
+        part = int(np.searchsorted(self._starts, index, side="right")) - 1
+        return self._parts[part], index - int(self._starts[part])
+
+    def name(self, index: int) -> str:
+        part, inside = self._locate(index)
+        return part.name(inside)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def read(self, index: int, rng: np.random.Generator | None = None) -> Values:
-        part = int(np.searchsorted(self._starts, index, side="right")) - 1
-        return self._parts[part].read(index - int(self._starts[part]), rng)
+        part, inside = self._locate(index)
+        return part.read(inside, rng)
 
     def fingerprint(self) -> str:
         return digest(part.fingerprint() for part in self._parts)
@@ -78,6 +92,10 @@ class SourceConfig(DataConfig):
 
     def load(self) -> Dataset:
         raise NotImplementedError
+
+    def at(self, root: Path) -> Self:
+        """The same reader for other data."""
+        return self.model_copy(update={"root": (str(root),)})
 
     def roots(self) -> list[Path]:
         if not self.root:

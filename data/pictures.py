@@ -44,6 +44,9 @@ class Crops(Examples):
             top, left = (int(rng.integers(max(0, n - size) + 1)) for n in patch.pixels.shape[:2])
         return patch.pixels[top : top + size, left : left + size]
 
+    def name(self, index: int) -> str:
+        return self._crops[index][0].name
+
     def fingerprint(self) -> str:
         return digest(self.read(index) for index in range(len(self)))
 
@@ -111,6 +114,12 @@ class PicturesConfig(SourceConfig):
             raise UserError(f"{self.root[0]} holds no readable pictures. Check data.root.")
         return patches
 
+    def _class_folders(self) -> set[str]:
+        """Including those without pictures, so that class numbers do not depend on that."""
+        parents = [root / split for root in self.roots() for split in ("", *SPLITS)]
+        names = {f.name for parent in parents for f in parent.glob("[!.]*") if f.is_dir()}
+        return names - {*SPLITS, "__MACOSX"}
+
     def _group_of(self, name: str) -> str:
         match = self.group.search(name) if self.group else None
         return match[0] if match else name
@@ -128,7 +137,8 @@ class PicturesConfig(SourceConfig):
         splits = self.hold_out(groups, [split for split in SPLITS if not crops[split]])
         for crop, split in zip(rest, splits, strict=True):
             crops[split].append(crop)
-        classes = sorted({patch.label for split in crops.values() for patch, _, _ in split})
+        labels = {patch.label for split in crops.values() for patch, _, _ in split}
+        classes = sorted(labels | self._class_folders())
         space = Space("image", (self.size, self.size, 3 if self.colour else 1), 256)
         return Dataset(space, {s: Crops(crops[s], self.size, classes) for s in SPLITS}, classes)
 

@@ -6,7 +6,7 @@ from data.pictures import PicturesConfig
 from data.recordings import RecordingsConfig
 from data.speech_commands import SpeechCommandsConfig
 from data.texts import TextsConfig
-from data.vision import Cifar10Config, MnistConfig
+from data.vision import Cifar10Config, MnistConfig, SvhnConfig, UspsConfig
 
 SOURCES: dict[str, type[SourceConfig]] = {
     "arrays": ArraysConfig,
@@ -16,5 +16,7 @@ SOURCES: dict[str, type[SourceConfig]] = {
     "pictures": PicturesConfig,
     "recordings": RecordingsConfig,
     "speech_commands": SpeechCommandsConfig,
+    "svhn": SvhnConfig,
     "texts": TextsConfig,
+    "usps": UspsConfig,
 }

@@ -23,7 +23,7 @@ class SpeechCommandsConfig(RecordingsConfig):
     download: bool = False
 
     def fetch(self) -> None:
-        if self.download and len(self.root) == 1:
+        if self.download and len(self.root) == 1 and not Path(self.root[0]).exists():
             root = Path(self.root[0])
             fetch_into(root, "Speech Commands", _download, f"Unpack {ARCHIVE} there")
 

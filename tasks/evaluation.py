@@ -2,49 +2,36 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
-from data.examples import Joined
-from tasks.ardm.evaluation import extensive, under_budget
+from tasks.ardm.evaluation import report_ardm
 from tasks.ardm.task import ArdmTask
+from tasks.classification.evaluation import report_classifier
+from tasks.classification.task import ClassificationTask
+from tasks.reports import Report, Request
 from tasks.run import Run
-from utils.errors import UserError
 from utils.training.best import new_best
-from utils.training.evaluation import evaluate
+from utils.training.evaluation import evaluate, spread_indices
 from utils.training.records import STEP, Table
 from utils.training.summaries import Summaries
 
 
-@dataclass
-class Report:
-    split: str
-    examples: int
-    figures: dict[str, float]
-    files: list[Path]
+def _report_scores(run: Run, request: Request) -> Report:
+    request.allow(run.config.task)
+    task, split, limit, size = run.task, request.split, request.limit, run.config.train.batch_size
+    figures = evaluate(task, task.model, split, batch_size=size, limit=limit, show_progress=True)
+    return Report(len(spread_indices(task.count(split), limit)), figures)
 
 
-def evaluate_run(
-    run: Run, split: str, *, limit: int | None, budget: int | None, in_depth: bool
-) -> Report:
-    """The split `all` joins the three, for data that the run has never seen."""
-    task = run.task
-    ardm = task if isinstance(task, ArdmTask) else None
-    if ardm is None and (split == "all" or budget or in_depth):
-        raise UserError("--data, --budget and --extensive are for ARDMs. Leave them out.")
-    if ardm and split == "all":
-        ardm.data.splits[split] = Joined(ardm.data.splits.values())
-
-    def measure() -> dict[str, float]:
-        size = ardm.model.examples_per_call if ardm else run.config.train.batch_size
-        return evaluate(task, task.model, split, batch_size=size, limit=limit, show_progress=True)
-
-    figures = under_budget(ardm, budget, measure) if ardm and budget else measure()
-    report = Report(split, min(task.count(split), limit or task.count(split)), figures, [])
-    if ardm and in_depth:
-        more, report.files = extensive(ardm, measure, run.folder.samples(run.step))
-        report.figures |= more
-        show(run, report.files, f"evaluate_{split}", report.figures)
+def evaluate_run(run: Run, request: Request) -> Report:
+    if isinstance(run.task, ArdmTask):
+        report = report_ardm(run.task, request, run.folder.samples(run.step))
+    elif isinstance(run.task, ClassificationTask):
+        report = report_classifier(run, request)
+    else:
+        report = _report_scores(run, request)
+    if report.files:
+        show(run, report.files, f"evaluate_{request.split}", report.figures)
     return report
 
 
@@ -55,10 +42,10 @@ def show(run: Run, files: list[Path], name: str, figures: dict[str, float] | Non
         summaries.scalars(figures or {}, run.step)
 
 
-def record_watched(run: Run, report: Report) -> None:
+def record_watched(run: Run, split: str, report: Report) -> None:
     """Log a watcher's result, and keep the best checkpoint if the trainer does not."""
-    table, settings = Table(run.folder.logs / f"evaluate_{report.split}.csv"), run.config.train
-    if report.split == "validation" and settings.eval_every <= 0 and settings.best_metric:
+    table, settings = Table(run.folder.logs / f"evaluate_{split}.csv"), run.config.train
+    if split == "validation" and not settings.evaluates and settings.best_metric:
         earlier = [float(row.get(settings.best_metric) or "nan") for row in table.rows()]
         choose = max if settings.best_mode == "max" else min
         best = choose((value for value in earlier if not math.isnan(value)), default=None)
@@ -66,4 +53,4 @@ def record_watched(run: Run, report: Report) -> None:
             run.folder.best.save(run.checkpoint, keep=1)
     table.append({STEP: run.step, **report.figures})
     if not report.files:
-        show(run, [], f"evaluate_{report.split}", report.figures)
+        show(run, [], f"evaluate_{split}", report.figures)

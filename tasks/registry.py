@@ -9,6 +9,8 @@ import torch
 
 from tasks.ardm.settings import ArdmConfig
 from tasks.ardm.task import ArdmTask
+from tasks.classification.settings import ClassificationConfig
+from tasks.classification.task import ClassificationTask
 from utils.config import apply_overrides, read_settings, validate
 from utils.errors import UserError, suggestion
 from utils.randomness import derive_seed
@@ -22,7 +24,10 @@ class Entry:
     build: Callable[[Any, dict[str, Any] | None], Task]  # (config, a checkpoint's data facts)
 
 
-TASKS = {"ardm": Entry(ArdmConfig, ArdmTask)}
+TASKS = {
+    "ardm": Entry(ArdmConfig, ArdmTask),
+    "classification": Entry(ClassificationConfig, ClassificationTask),
+}
 
 
 def check_config(settings: Mapping[str, Any]) -> RunConfig:

@@ -1,8 +1,11 @@
 """A trained run, loaded for evaluation, sampling or compression."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from torch import Tensor, nn
 
 from tasks.ardm.task import ArdmTask
 from tasks.registry import build_task, check_config
@@ -29,11 +32,21 @@ class Run:
     def step(self) -> int:
         return int(self.checkpoint["step"])
 
+    def model_at(self, checkpoint: str, ema: bool) -> nn.Module:
+        """A copy of the model with another checkpoint's weights."""
+        model = copy.deepcopy(self.task.model)
+        load_weights(model, _weights(_choose_checkpoint(self.folder, checkpoint), ema), checkpoint)
+        return model
+
     @property
     def ardm(self) -> ArdmTask:
         if not isinstance(self.task, ArdmTask):
             raise UserError(f"{self.folder.path} is a {self.config.task} run. This needs an ARDM.")
         return self.task
+
+
+def _weights(checkpoint: Checkpoint, ema: bool) -> dict[str, Tensor]:
+    return dict((ema and checkpoint["average"]) or checkpoint["model"])
 
 
 def _choose_checkpoint(folder: RunFolder, which: str | None) -> Checkpoint:
@@ -52,13 +65,12 @@ def _choose_checkpoint(folder: RunFolder, which: str | None) -> Checkpoint:
 
 @dataclass(frozen=True)
 class RunChoice:
-    """What `--workdir`, `--checkpoint`, `--no-ema`, `--device` and `--data` ask for."""
+    """What `--workdir`, `--checkpoint`, `--no-ema` and `--device` ask for."""
 
     workdir: str | Path | None = None
     checkpoint: str | None = None
     ema: bool = True
     device: str = "auto"
-    data: Path | None = None
 
     def open(self) -> Run:
         folder = RunFolder.find(self.workdir)
@@ -76,16 +88,14 @@ class RunChoice:
     def _load(self, folder: RunFolder, checkpoint: Checkpoint) -> Run:
         keep_freed_memory()
         device = choose_device(self.device)
-        data = dict(checkpoint["config"]["data"])
-        if self.data:
-            data["root"] = str(self.data)
-        elif "root" in data and folder.config.is_file():  # It says where the data is now.
-            current = read_settings(folder.config).get("data")
-            data["root"] = current.get("root") if isinstance(current, dict) else data["root"]
-        config = check_config(checkpoint["config"] | {"data": data})
+        settings = dict(checkpoint["config"])
+        current = read_settings(folder.config) if folder.config.is_file() else {}
+        for name, section in current.items():  # config.yaml says where the data is now.
+            if isinstance(section, dict) and "root" in section and settings.get(name):
+                settings[name] = settings[name] | {"root": section["root"]}
+        config = check_config(settings)
         task = build_task(config, checkpoint["data"])
-        weights = (self.ema and checkpoint["average"]) or checkpoint["model"]
-        load_weights(task.model, weights, folder.path)
+        load_weights(task.model, _weights(checkpoint, self.ema), folder.path)
         task.load_state_dict(checkpoint["task"])
         task.model.to(device).eval().requires_grad_(False)
         return Run(folder, config, task, checkpoint)

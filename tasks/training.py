@@ -21,9 +21,11 @@ def _announce(trainer: Trainer, workdir: Path) -> None:
     say(
         f"Batches: {counted(trainer.total_steps, 'step')} of {settings.batch_size}, in "
         f"micro-batches of {trainer.updater.micro_batch_size}, from "
-        f"{counted(task.count('train'), 'example')}."
+        f"{task.training_data()}."
     )
     say(f"Model: {parameters:,} parameters. Run folder: {workdir}")
+    for remark in task.remarks(trainer.updater.micro_batch_size):
+        say(remark)
 
 
 def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
@@ -32,7 +34,7 @@ def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
     device = choose_device(config.device)
     start = config.train.init_checkpoint
     with join_world(device) as world:
-        world.on_first(config.data.fetch)
+        world.on_first(config.fetch)
         task = build_task(config)
         if world.is_first and device.type == "cpu" and config.train.cpu_alternative:
             say(f"This recipe needs GPUs. On a CPU, train {config.train.cpu_alternative} instead.")

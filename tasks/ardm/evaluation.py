@@ -1,4 +1,4 @@
-"""The extensive evaluation: naive against optimal policies, and samples from each."""
+"""An ARDM's evaluation. The extensive one compares policies, and samples from each."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from data.examples import Joined
 from models.ardm.policy import decreasing, expected_cost
 from tasks.ardm.illustrations import draw_samples, illustrate
 from tasks.ardm.sampling import Generation
 from tasks.ardm.task import ArdmTask
+from tasks.reports import Report, Request
 from utils.files import write_text
 from utils.plots.charts import draw_budgets
-from utils.training.evaluation import evaluate
+from utils.training.evaluation import evaluate, spread_indices
 
 Measure = Callable[[], dict[str, float]]
 _POLICIES = ("naive", "optimal")
@@ -80,3 +82,17 @@ def extensive_in_loop(task: ArdmTask, folder: Path) -> list[Path]:
         files.append(folder / "policies.txt")
         write_text(files[-1], "".join(f"{name:26}{value:.4f}\n" for name, value in figures.items()))
     return files
+
+
+def report_ardm(task: ArdmTask, request: Request, folder: Path) -> Report:
+    request.allow("ardm", "data", "budget", "extensive")
+    split, size = request.split, task.model.examples_per_call
+    if request.data:
+        task.config = task.config.model_copy(update={"data": task.config.data.at(request.data)})
+        task.data.splits[split] = Joined(task.data.splits.values())
+    measure = partial(
+        evaluate, task, task.model, split, batch_size=size, limit=request.limit, show_progress=True
+    )
+    figures = under_budget(task, request.budget, measure) if request.budget else measure()
+    more, files = extensive(task, measure, folder) if request.extensive else ({}, [])
+    return Report(len(spread_indices(task.count(split), request.limit)), figures | more, files)

@@ -11,7 +11,7 @@ import soundfile
 from PIL import Image
 
 from data.arrays import ArraysConfig, DemoDigitsConfig
-from data.augment import find_augmentations
+from data.augment import find_augmentations, jitter
 from data.pictures import PicturesConfig
 from data.recordings import RecordingsConfig
 from data.samplers import EpochSampler, class_weights
@@ -279,3 +279,13 @@ def test_augmentations_keep_shape_and_range_and_change_something():
             assert (results != values).any()
     with pytest.raises(UserError, match="'flip' does not apply"):
         find_augmentations(["flip"], audio)
+
+
+def test_jitter_keeps_a_centred_shape_near_the_centre_and_the_border_plain():
+    pixels = np.full((32, 32, 1), 50, np.uint8)
+    pixels[13:19, 13:19] = 250
+    moved = np.stack([jitter(pixels, np.random.default_rng(n))[..., 0] - 50 for n in range(200)])
+    assert not moved[:, [0, -1]].any()
+    rows = (moved.sum(axis=2) @ np.arange(32)) / moved.sum(axis=(1, 2)) - 15.5
+    assert abs(rows.mean()) < 0.5
+    assert 3 < abs(rows).max() < 6

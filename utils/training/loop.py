@@ -46,9 +46,10 @@ class Trainer:
     ) -> None:
         self.task, self.config, self.device, self.world = task, config, device, world
         settings = config.train
-        steps_per_epoch = max(1, task.count("train") // settings.batch_size)
-        self.total_steps = settings.steps or (settings.epochs or 0) * steps_per_epoch
-        if settings.eval_every > 0 and not task.count("validation"):
+        self._epoch_steps = task.steps_per_epoch(settings.batch_size)
+        self.total_steps = settings.steps or (settings.epochs or 0) * self._epoch_steps
+        task.check_length(self.total_steps)
+        if settings.evaluates and not task.count("validation"):
             raise UserError("There is no validation data. Add data, or set train.eval_every=0.")
         self.updater = Updater(task, config, device, world)
         self.schedule = build_schedule(config.schedule, config.optimizer.lr, self.total_steps)
@@ -221,7 +222,10 @@ class Trainer:
         """Evaluate, write a row and draw samples, as far as each is due after this update."""
         state, settings = self.state, self.config.train
         t, last = state.step - 1, state.step == self.total_steps
-        evaluating = _due(t, settings.eval_every) or (last and settings.eval_every > 0)
+        if settings.eval_every == "epoch":
+            evaluating = last or _due(state.step, self._epoch_steps)
+        else:
+            evaluating = _due(t, settings.eval_every) or (last and settings.evaluates)
         sampling = _due(state.step, settings.sample_every) or (last and settings.sample_every > 0)
         results = best = None
         if evaluating or sampling:

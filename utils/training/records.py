@@ -23,7 +23,7 @@ def _whole_lines(path: Path) -> list[bytes]:
     return lines if lines and lines[-1].endswith(b"\n") else lines[:-1]
 
 
-def _cell(value: object) -> object:
+def spreadsheet_cell(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     dangerous = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if dangerous else value
@@ -58,7 +58,7 @@ class Table:
     def append(self, row: Mapping[str, object]) -> None:
         if STEP not in row:
             raise ValueError(f"A row of {self.path.name} needs {STEP}.")
-        row = {str(_cell(name)): _cell(value) for name, value in row.items()}
+        row = {str(spreadsheet_cell(name)): spreadsheet_cell(value) for name, value in row.items()}
         if new := sorted(row.keys() - set(self._columns)):
             self._columns += new
             write_text(self.path, self._format([*self.rows(), row], header=True))

@@ -13,26 +13,30 @@ from utils.training.settings import RunConfig
 
 # These say where and how verbosely a run executes, not what it learns. The run's length is
 # compared in steps, and the data by its fingerprint, so it may move.
-_FREE_KEYS = (
-    {"device", "compile", "data.root", "data.workers", "data.download"}
-    | {f"evaluation.{key}" for key in ("samples", "extensive", "full_sampler_steps")}
-    | {
-        f"train.{key}"
-        for key in (
-            *("steps", "epochs", "micro_batch_size", "max_skipped", "log_every", "sample_every"),
-            *("eval_every", "eval_train", "eval_live", "checkpoint_every", "checkpoint_seconds"),
-            *("keep_checkpoints", "init_checkpoint", "save", "restore", "summaries", "export"),
-            *("dry_run", "profile_at", "cpu_alternative"),
-        )
-    }
-)
+_FREE_KEYS = {"device", "compile", "data.workers"} | {
+    f"{section}.{key}"
+    for section, keys in {
+        "data": "root download",
+        "target": "root download",
+        "extra": "root download",
+        "evaluation": "samples extensive full_sampler_steps predictions",
+        "train": "steps epochs micro_batch_size max_skipped log_every sample_every eval_every "
+        "eval_train eval_live checkpoint_every checkpoint_seconds keep_checkpoints "
+        "init_checkpoint save restore summaries export dry_run profile_at cpu_alternative",
+    }.items()
+    for key in keys.split()
+}
 _BEST_KEYS = ("train.best_metric", "train.best_mode", "train.eval_examples")
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
     # A key on one side only came with a later release, or with a choice that is itself listed.
     shared = sorted((old.keys() & new.keys()) - _FREE_KEYS)
-    return {key: f"{key}: {old[key]} -> {new[key]}" for key in shared if old[key] != new[key]}
+    changes = {key: f"{key}: {old[key]} -> {new[key]}" for key in shared if old[key] != new[key]}
+    for one, other, change in ((old, new, "off -> on"), (new, old, "on -> off")):
+        sections = {key.rpartition(".")[0] for key in other.keys() - _FREE_KEYS}
+        changes |= {key: f"{key}: {change}" for key in sorted(one.keys() & sections)}
+    return changes
 
 
 def _adopt_later_best(folder: RunFolder, stored: Checkpoint) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from utils.errors import UserError
 from utils.training.settings import ScheduleConfig
 
 Schedule = Callable[[int], dict[str, float]]  # t -> {control: value}
@@ -28,6 +29,12 @@ def _factor(name: str, t: int, lr: float, config: ScheduleConfig) -> float:
 
 
 def build_schedule(config: ScheduleConfig, lr: float, total_steps: int) -> Schedule:
+    if config.name == "delayed_cosine" and config.delay >= total_steps:
+        raise UserError(
+            f"schedule.delay is {config.delay:,}, but the run has only {total_steps:,} steps. "
+            "Lower the delay, or train for longer."
+        )
+
     def learning_rate(t: int) -> float:
         if config.name == "factors":
             names = config.factors.split("*")
@@ -36,7 +43,10 @@ def build_schedule(config: ScheduleConfig, lr: float, total_steps: int) -> Sched
             return lr * (t + 1) / config.warmup_steps
         if config.name == "constant":
             return lr
-        done = min(1.0, (t - config.warmup_steps) / max(1, total_steps - config.warmup_steps))
+        if config.name == "delayed_cosine":
+            done = max(0, t - config.delay - 1) / (total_steps - config.delay)
+        else:
+            done = min(1.0, (t - config.warmup_steps) / max(1, total_steps - config.warmup_steps))
         return config.final_lr + (lr - config.final_lr) * (1 + math.cos(math.pi * done)) / 2
 
     return lambda t: {"learning_rate": learning_rate(t)}

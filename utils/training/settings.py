@@ -27,8 +27,9 @@ class OptimizerConfig(Section):
 
 
 class ScheduleConfig(Section):
-    name: Literal["constant", "cosine", "factors"] = "constant"
+    name: Literal["constant", "cosine", "delayed_cosine", "factors"] = "constant"
     warmup_steps: Natural = 0
+    delay: Natural = 0
     final_lr: NonNegative = 0.0
     factors: str = "constant * linear_warmup * rsqrt_decay"
     decay_factor: NonNegative = 0.5
@@ -53,7 +54,7 @@ class TrainConfig(Section):
     ema_decay: Fraction | None = 0.999
     max_skipped: Positive = 10
     log_every: Interval = 50
-    eval_every: Interval = 1000
+    eval_every: Interval | Literal["epoch"] = 1000
     eval_examples: Positive | None = 512
     eval_train: bool = False
     eval_live: bool = False
@@ -71,6 +72,10 @@ class TrainConfig(Section):
     dry_run: bool = False
     profile_at: Natural | None = None
     cpu_alternative: str | None = None
+
+    @property
+    def evaluates(self) -> bool:
+        return self.eval_every == "epoch" or self.eval_every > 0
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -101,3 +106,9 @@ class RunConfig(Section):
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: ScheduleConfig = ScheduleConfig()
     train: TrainConfig
+
+    def fetch(self) -> None:
+        """Download whichever data sets are absent."""
+        for _, section in self:
+            if isinstance(section, DataConfig):
+                section.fetch()

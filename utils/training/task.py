@@ -8,6 +8,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from utils.console import counted
+
 Batch = dict[str, Tensor]  # Every tensor has one row per example.
 Ratio = tuple[Tensor, Tensor | float]  # (total, count)
 
@@ -52,6 +54,19 @@ class Task(ABC):
     @abstractmethod
     def score(self, model: nn.Module, batch: Batch) -> dict[str, Ratio]:
         """Totals and counts for an evaluation batch. Changes no state."""
+
+    def steps_per_epoch(self, batch_size: int) -> int:
+        return max(1, self.count("train") // batch_size)
+
+    def check_length(self, total_steps: int) -> None:  # noqa: B027
+        """Refuse a run whose length does not suit the task's settings."""
+
+    def training_data(self) -> str:
+        return counted(self.count("train"), "example")
+
+    def remarks(self, micro_batch_size: int) -> list[str]:
+        """What the user should know at the start of training."""
+        return []
 
     def summarise(self, means: dict[str, float], examples: int) -> dict[str, float]:
         """Derive the reported figures from the means over a whole split."""

@@ -1,0 +1,15 @@
+# Adapts from your labelled pictures to your unlabelled ones: data.root=FOLDER, with one subfolder
+# per class, and target.root=FOLDER, which may be flat.
+task: classification
+data: {source: pictures, size: 32, balanced: true, augment: [jitter]}
+target: {source: pictures, size: 32, augment: [jitter]}
+images: {size: 32}
+model: {widths: [16, 32, 64], standardise: true}
+association: {delay: 600, growth: 600}
+optimizer: {name: adam, lr: 1e-3, weight_decay: 1e-3}
+schedule: {name: delayed_cosine, final_lr: 1e-6}
+train:
+  steps: 4000
+  batch_size: 100
+  ema_decay: null
+  eval_every: 200

@@ -1,0 +1,15 @@
+# The control for svhn_to_mnist.yaml: MNIST is evaluated, but never trained on.
+# data.root holds svhn.npz and mnist.npz, or the official files, which it fetches.
+task: classification
+data: {source: svhn, root: datasets/digits, download: true, balanced: true, augment: [jitter]}
+target: {source: mnist, download: true, augment: [jitter]}
+images: {size: 32, colourise: true}
+model: {widths: [16, 32, 64], standardise: true}
+optimizer: {name: adam, lr: 1e-3, weight_decay: 1e-3}
+schedule: {name: cosine, final_lr: 1e-6}
+train:
+  steps: 5000
+  batch_size: 100
+  ema_decay: null
+  log_every: 1
+  eval_every: epoch
