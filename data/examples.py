@@ -78,20 +78,13 @@ class Dataset:
     classes: list[str] = field(default_factory=list)
 
 
-class SourceConfig(DataConfig):
-    """The `data` section. `source` names the subclass that reads it."""
+class RootedConfig(DataConfig):
+    """A `data` section that reads files."""
 
-    source: str
     root: Annotated[
         tuple[Location, ...],
         BeforeValidator(lambda v: () if v is None else v if isinstance(v, list | tuple) else (v,)),
     ] = ()
-    augment: tuple[str, ...] = ()
-    validation_share: Fraction = 0.05
-    test_share: Fraction = 0.1
-
-    def load(self) -> Dataset:
-        raise NotImplementedError
 
     def at(self, root: Path) -> Self:
         """The same reader for other data."""
@@ -108,6 +101,18 @@ class SourceConfig(DataConfig):
                 remedy = hint if hint.startswith("Did") else "Pass data.root=PATH."
                 raise UserError(f"data.root {path} does not exist. {remedy}")
         return paths
+
+
+class SourceConfig(RootedConfig):
+    """A source of integer arrays. `source` names the subclass that reads it."""
+
+    source: str
+    augment: tuple[str, ...] = ()
+    validation_share: Fraction = 0.05
+    test_share: Fraction = 0.1
+
+    def load(self) -> Dataset:
+        raise NotImplementedError
 
     def hold_out(self, groups: Sequence[str], needed: Sequence[str] = SPLITS[1:]) -> list[str]:
         """A split for each item, the same for all of a group. Names alone decide it."""

@@ -16,6 +16,18 @@ from utils.formats.text import read_text
 from utils.space import Space
 
 
+def text_files(roots: list[Path]) -> list[Path]:
+    """A file that is named, text8 if a folder has it, or else a folder's `.txt` and `.md` files."""
+    files = []
+    for root in roots:
+        inside = visible_files(root) if root.is_dir() else [root]
+        official = [file for file in inside if file.name in ("text8", "text8.zip")][:1]
+        files += official or [f for f in inside if f == root or f.suffix.lower() in (".txt", ".md")]
+    if not files:
+        raise UserError(f"{roots[0]} holds no .txt or .md files. Name a text file instead.")
+    return files
+
+
 class Pieces(Examples):
     """Consecutive pieces for evaluation; for training, crops that start anywhere."""
 
@@ -51,13 +63,7 @@ class TextsConfig(SourceConfig):
             raise UserError(f"{path} is not text8.zip ({first_line(error)}). Unpack it.") from None
 
     def load(self) -> Dataset:
-        files = []
-        for root in self.roots():
-            inside = visible_files(root) if root.is_dir() else [root]
-            official = [file for file in inside if file.name in ("text8", "text8.zip")][:1]
-            files += official or [
-                f for f in inside if f == root or f.suffix.lower() in (".txt", ".md")
-            ]
+        files = text_files(self.roots())
         alphabet = symbols.TEXT8 if self.alphabet == "text8" else ""
         joined = (" " if alphabet else "\n").join(map(self._read, files))
         text = symbols.encode(joined.rstrip("\n") if alphabet else joined, alphabet)

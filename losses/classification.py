@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from losses.association import AssociationConfig, walker_and_visit
-from utils.training.task import Batch, Outcome
+from utils.training.task import Batch, Outcome, Ratio
 
 
 def smoothed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: Tensor) -> Tensor:
@@ -44,3 +44,21 @@ class ClassificationObjective(nn.Module):
             both = settings.walker_weight * walker + settings.visit_weight * visit
             loss = loss + count * settings.strength(batch["step"][0]) * both
         return Outcome((loss, count), {k: (total.detach(), count) for k, total in totals.items()})
+
+
+def score_sequences(model: nn.Module, batch: Batch) -> dict[str, Ratio]:
+    """For a batch of `tokens` (B, length) and their `label` (B,)."""
+    logits, labels = model(batch["tokens"]), batch["label"]
+    right = (logits.argmax(dim=1) == labels).sum()
+    nats = F.cross_entropy(logits, labels, reduction="sum")
+    return {"accuracy": (right, len(labels)), "loss": (nats, len(labels))}
+
+
+class SequenceObjective(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Batch) -> Outcome:
+        scores = score_sequences(self.model, batch)
+        return Outcome(scores["loss"], {"accuracy": scores["accuracy"]})

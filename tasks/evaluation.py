@@ -1,6 +1,7 @@
 """What `evaluate.py` does with a run."""
 
 import math
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from tasks.ardm.evaluation import report_ardm
 from tasks.ardm.task import ArdmTask
 from tasks.classification.evaluation import report_classifier
 from tasks.classification.task import ClassificationTask
+from tasks.language.task import LanguageTask
 from tasks.reports import Report, Request
 from tasks.run import Run
 from utils.training.best import new_best
@@ -17,7 +19,6 @@ from utils.training.summaries import Summaries
 
 
 def _report_scores(run: Run, request: Request) -> Report:
-    request.allow(run.config.task)
     task, split, limit, size = run.task, request.split, request.limit, run.config.train.batch_size
     figures = evaluate(task, task.model, split, batch_size=size, limit=limit, show_progress=True)
     return Report(len(spread_indices(task.count(split), limit)), figures)
@@ -28,7 +29,13 @@ def evaluate_run(run: Run, request: Request) -> Report:
         report = report_ardm(run.task, request, run.folder.samples(run.step))
     elif isinstance(run.task, ClassificationTask):
         report = report_classifier(run, request)
+    elif isinstance(run.task, LanguageTask) and request.data:
+        request.allow("language", "data")
+        with tempfile.TemporaryDirectory() as scratch:
+            run.task.corpus, run.task.cache_folder = run.task.corpus.at(request.data), Path(scratch)
+            report = _report_scores(run, request)
     else:
+        request.allow(run.config.task)
         report = _report_scores(run, request)
     if report.files:
         show(run, report.files, f"evaluate_{request.split}", report.figures)

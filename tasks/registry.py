@@ -11,9 +11,14 @@ from tasks.ardm.settings import ArdmConfig
 from tasks.ardm.task import ArdmTask
 from tasks.classification.settings import ClassificationConfig
 from tasks.classification.task import ClassificationTask
+from tasks.language.files import prepare as prepare_language
+from tasks.language.settings import LanguageConfig
+from tasks.language.task import LanguageTask
+from tasks.listops import ListOpsConfig, ListOpsTask
 from utils.config import apply_overrides, read_settings, validate
 from utils.errors import UserError, suggestion
 from utils.randomness import derive_seed
+from utils.training.run_folder import RunFolder
 from utils.training.settings import RunConfig
 from utils.training.task import Task
 
@@ -21,12 +26,16 @@ from utils.training.task import Task
 @dataclass(frozen=True)
 class Entry:
     schema: type[RunConfig]
-    build: Callable[[Any, dict[str, Any] | None], Task]  # (config, a checkpoint's data facts)
+    build: Callable[..., Task]  # (config, a checkpoint's data facts)
+    # Writes what the task keeps in its run folder. `build` then also gets the folder's path.
+    prepare: Callable[[Any, RunFolder], None] | None = None
 
 
 TASKS = {
     "ardm": Entry(ArdmConfig, ArdmTask),
     "classification": Entry(ClassificationConfig, ClassificationTask),
+    "language": Entry(LanguageConfig, LanguageTask, prepare_language),
+    "listops": Entry(ListOpsConfig, ListOpsTask),
 }
 
 
@@ -47,8 +56,23 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> RunConfig:
     return check_config(settings)
 
 
-def build_task(config: RunConfig, stored_data: dict[str, Any] | None = None) -> Task:
+def prepare_run(config: RunConfig, workdir: Path) -> None:
+    """What one process must do before any builds the task."""
+    config.fetch()
+    if prepare := TASKS[config.task].prepare:
+        folder = RunFolder(workdir)
+        folder.acquire()
+        try:
+            prepare(config, folder)
+        finally:
+            folder.release()
+
+
+def build_task(
+    config: RunConfig, stored_data: dict[str, Any] | None = None, workdir: Path | None = None
+) -> Task:
     """The initial weights depend on the config's seed alone."""
+    entry = TASKS[config.task]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-        return TASKS[config.task].build(config, stored_data)
+        return entry.build(config, stored_data, *([workdir] if entry.prepare else []))

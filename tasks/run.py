@@ -94,7 +94,7 @@ class RunChoice:
             if isinstance(section, dict) and "root" in section and settings.get(name):
                 settings[name] = settings[name] | {"root": section["root"]}
         config = check_config(settings)
-        task = build_task(config, checkpoint["data"])
+        task = build_task(config, checkpoint["data"], folder.path)
         load_weights(task.model, _weights(checkpoint, self.ema), folder.path)
         task.load_state_dict(checkpoint["task"])
         task.model.to(device).eval().requires_grad_(False)

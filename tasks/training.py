@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from models.pretrained.catalogue import resolve_weights
-from tasks.registry import build_task
+from tasks.registry import build_task, prepare_run
 from utils.allocator import keep_freed_memory
 from utils.console import counted, say
 from utils.training.devices import choose_device
@@ -34,8 +34,8 @@ def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
     device = choose_device(config.device)
     start = config.train.init_checkpoint
     with join_world(device) as world:
-        world.on_first(config.fetch)
-        task = build_task(config)
+        world.on_first(lambda: prepare_run(config, workdir))
+        task = build_task(config, workdir=workdir)
         if world.is_first and device.type == "cpu" and config.train.cpu_alternative:
             say(f"This recipe needs GPUs. On a CPU, train {config.train.cpu_alternative} instead.")
         with closing(Trainer(task, config, device, world)) as trainer:

@@ -16,12 +16,15 @@ from utils.plugins import load_plugin
 class Parser(argparse.ArgumentParser):
     """Reports a wrong argument in one line, like every other mistake."""
 
-    def __init__(self, description: str | None) -> None:
+    def __init__(self, description: str | None, plugins: bool = True) -> None:
         super().__init__(
             description=description,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # A later flag must not make today's command ambiguous.
         )
+        self.set_defaults(plugin=[])
+        if not plugins:
+            return
         self.add_argument(
             "--plugin",
             type=path,

@@ -37,7 +37,7 @@ class _Lines:
 
 
 def progress(
-    total: int, description: str, unit: str, *, initial: int = 0, show: bool = True
+    total: int | None, description: str, unit: str, *, initial: int = 0, show: bool = True
 ) -> "tqdm[Any]":
     """A bar with the time left. Redirected to a file, it becomes a line now and then."""
     terminal = sys.stderr.isatty()

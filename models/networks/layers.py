@@ -1,4 +1,4 @@
-"""The input, time and output layers that the convolutional networks share."""
+"""The input, time and output layers that networks share."""
 
 from typing import TypeVar
 
@@ -13,6 +13,14 @@ LayerT = TypeVar("LayerT", nn.Conv1d, nn.Conv2d, nn.Linear)
 def zeroed(layer: LayerT) -> LayerT:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
+    return layer
+
+
+def xavier_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias)
+    nn.init.xavier_uniform_(layer.weight)
+    if bias:
+        nn.init.normal_(layer.bias, std=1e-6)
     return layer
 
 

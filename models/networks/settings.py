@@ -99,25 +99,29 @@ class DilatedConvConfig(NetworkConfig):
         return DilatedConv(self, ports)
 
 
-class TransformerConfig(NetworkConfig):
-    """The defaults are the paper's."""
+class TransformerSettings(Section):
+    """What every use of the Transformer shares. The defaults are the ARDM paper's."""
 
     width: Width = 768
     layers: Annotated[Positive, Field(le=256)] = 12
     heads: Positive = 12
     mlp: Annotated[Positive, Field(le=65536)] = 3072
     activation: Literal["gelu", "relu"] = "gelu"
-    positions: Literal["sinusoidal", "rotary"] = "sinusoidal"
-    # A convolution over this many embeddings each way spares a short run learning adjacency.
-    neighbours: Annotated[Natural, Field(le=32)] = 0
+    positions: Literal["sinusoidal", "rotary", "learned"] = "sinusoidal"
     dropout: Fraction = 0.0
-    can_be_causal = True
+    drop_attention: bool = True  # Off, attention can use a fused kernel on a CPU too.
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
         if self.width % (4 * self.heads):
-            raise ValueError("model.network.width must be a multiple of 4 times its heads.")
+            raise ValueError("A Transformer's width must be a multiple of 4 times its heads.")
         return self
+
+
+class TransformerConfig(NetworkConfig, TransformerSettings):
+    # A convolution over this many embeddings each way spares a short run learning adjacency.
+    neighbours: Annotated[Natural, Field(le=32)] = 0
+    can_be_causal = True
 
     def build(self, ports: Ports) -> "nn.Module":
         from models.networks.transformer import TransformerDenoiser

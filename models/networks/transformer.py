@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.networks.layers import select, sinusoids
-from models.networks.settings import Ports, TransformerConfig
+from models.networks.layers import select, sinusoids, xavier_linear
+from models.networks.settings import Ports, TransformerConfig, TransformerSettings
 from utils.errors import UserError
 
 
@@ -44,18 +44,19 @@ def _rotate(x: Tensor, rotation: Tensor) -> Tensor:
 
 
 class Layer(nn.Module):
-    def __init__(self, config: TransformerConfig, number: int) -> None:
+    def __init__(self, config: TransformerSettings, number: int) -> None:
         super().__init__()
         self._heads, self._number, width = config.heads, number, config.width
+        self._drop_attention = config.drop_attention
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.merge = nn.Linear(width, width, bias=False)
+        self.qkv = xavier_linear(width, 3 * width, bias=False)
+        self.merge = xavier_linear(width, width, bias=False)
         self.dropout = nn.Dropout(config.dropout)
         self.mlp = nn.Sequential(
-            nn.Linear(width, config.mlp),
+            xavier_linear(width, config.mlp),
             nn.GELU() if config.activation == "gelu" else nn.ReLU(),
             self.dropout,
-            nn.Linear(config.mlp, width),
+            xavier_linear(config.mlp, width),
         )
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
@@ -65,7 +66,7 @@ class Layer(nn.Module):
             queries, keys = _rotate(queries, context.rotation), _rotate(keys, context.rotation)
         if context.cache:
             keys, values = context.cache.extend(self._number, keys, values)
-        chance = self.dropout.p if self.training else 0.0
+        chance = self.dropout.p if self.training and self._drop_attention else 0.0
         attended = F.scaled_dot_product_attention(
             queries, keys, values, context.allowed, chance, is_causal=context.causal
         )
@@ -77,17 +78,14 @@ class Layer(nn.Module):
 class Transformer(nn.Module):
     """Embeddings in, normalised features out: (B, length, width)."""
 
-    def __init__(self, config: TransformerConfig) -> None:
+    def __init__(self, config: TransformerSettings, length: int) -> None:
+        """Only learned positions are limited to `length`."""
         super().__init__()
         self._config = config
+        self.places = nn.Embedding(length, config.width) if config.positions == "learned" else None
         self.dropout = nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(Layer(config, number) for number in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
-        for module in self.modules():
-            if isinstance(module, nn.Linear):
-                nn.init.xavier_uniform_(module.weight)
-                if module.bias is not None:
-                    nn.init.normal_(module.bias, std=1e-6)
 
     def forward(
         self,
@@ -95,22 +93,29 @@ class Transformer(nn.Module):
         *,
         causal: bool = False,
         segments: Tensor | None = None,  # (B, length): attention stays within equal numbers
+        real: Tensor | None = None,  # (B, length) bool: nothing attends to the rest
         positions: Tensor | None = None,  # (B, length); by default they count up
         cache: Cache | None = None,
     ) -> Tensor:
         config, past = self._config, cache.length if cache else 0
-        if cache and (segments is not None or not causal):
+        if cache and (segments is not None or real is not None or not causal):
             raise ValueError("A cache needs causal attention within one segment.")
         steps = torch.arange(past + h.shape[1], device=h.device)
         allowed = (
             None if segments is None else segments[:, None, :, None] == segments[:, None, None]
         )
+        if real is not None:
+            allowed = real[:, None, None] if allowed is None else allowed & real[:, None, None]
+        # The newest token alone may see everything, and needs no mask.
+        causal = causal and h.shape[1] > 1
         if causal and (past or allowed is not None):
             earlier = (steps <= steps[past:, None])[None, None]
             allowed = earlier if allowed is None else allowed & earlier
-        places = (steps[None, past:] if positions is None else positions).to(self.norm.weight.dtype)
-        rotation = None
-        if config.positions == "rotary":
+        numbers = steps[None, past:] if positions is None else positions
+        places, rotation = numbers.to(self.norm.weight.dtype), None
+        if self.places:
+            h = h + self.places(numbers)
+        elif config.positions == "rotary":
             rotation = sinusoids(places, config.width // config.heads)[:, None]
         else:
             h = h + sinusoids(places, config.width)
@@ -142,9 +147,8 @@ class TransformerDenoiser(nn.Module):
         taps = config.neighbours * (1 if ports.causal else 2) + 1
         self.neighbours = nn.Linear(taps * config.width, config.width) if taps > 1 else None
         self._padding = (0, 0, config.neighbours, 0 if ports.causal else config.neighbours)
-        self.transformer = Transformer(config)
-        self.output = nn.Linear(config.width, ports.outputs)
-        nn.init.xavier_uniform_(self.output.weight)
+        self.transformer = Transformer(config, space.positions)
+        self.output = xavier_linear(config.width, ports.outputs)
 
     def forward(self, x: Tensor, mask: Tensor, time: Tensor, at: Tensor | None) -> Tensor:
         x, mask = x.flatten(1, -2), mask.flatten(1, -2)

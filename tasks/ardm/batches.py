@@ -1,11 +1,9 @@
 """Examples joined with their random order and step, in the form that `losses.ardm` reads."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -16,7 +14,7 @@ from losses.ardm import LossConfig
 from models.ardm.model import Ardm
 from models.ardm.policy import Policy
 from utils.randomness import generator
-from utils.training.task import Batch
+from utils.training.task import Batch, collate
 
 Row = dict[str, Any]
 
@@ -24,10 +22,6 @@ Row = dict[str, Any]
 def stratified(count: int, steps: int, rng: Generator) -> NDArray[np.int64]:
     """`count` steps spread evenly over [0, steps) in random order, each one still uniform."""
     return rng.permutation((rng.integers(steps) + np.arange(count) * steps // count) % steps)
-
-
-def collate(rows: Sequence[Row]) -> Batch:
-    return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
 
 
 class Draws:

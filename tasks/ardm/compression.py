@@ -19,7 +19,7 @@ from losses.ardm import causal_bits
 from models.codec.engines import Engine, Integers
 from models.codec.guarded import GuardedEngine
 from models.codec.workers import Workers, usable_cores
-from tasks.ardm.batches import Draws, collate
+from tasks.ardm.batches import Draws
 from tasks.ardm.task import ArdmTask
 from tasks.run import Run
 from utils.coding import container
@@ -33,6 +33,7 @@ from utils.formats.png import Picture
 from utils.space import Space
 from utils.training.evaluation import spread_indices
 from utils.training.loader import to_device
+from utils.training.task import collate
 
 TIME_ALLOWED = 300.0  # Seconds, unless --limit says otherwise.
 _SUFFIXES = {"image": ".png", "audio": ".wav", "text": ".txt", "array": ".raw"}

@@ -16,9 +16,8 @@ from utils.space import Space
 SUFFIXES = {"image": ".png", "audio": ".wav", "text": ".txt", "array": ".npy"}
 
 
-def output_path(out: Path | None, default: Path, space: Space) -> Path:
+def output_path(out: Path | None, default: Path, suffix: str) -> Path:
     """`--out` may name a file or a folder."""
-    suffix = SUFFIXES[space.kind]
     if out is None or out.is_dir() or not out.suffix:
         return (out or default.parent) / f"{default.name}{suffix}"
     if out.suffix.lower().replace(".flac", ".wav") != suffix:

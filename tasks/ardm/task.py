@@ -17,12 +17,12 @@ from losses.ardm import ArdmObjective, causal_bits, estimate
 from models.ardm.kl_tracker import KlTracker
 from models.ardm.model import Ardm
 from models.ardm.policy import Policy
-from tasks.ardm.batches import Draws, Row, TrainingBatches, collate, stratified
+from tasks.ardm.batches import Draws, Row, TrainingBatches, stratified
 from tasks.ardm.settings import ArdmConfig
 from utils.errors import UserError
 from utils.randomness import generator
 from utils.space import Space
-from utils.training.task import Batch, Batches, Ratio, Task
+from utils.training.task import Batch, Batches, Ratio, Task, collate
 
 
 class ArdmTask(Task):

@@ -8,9 +8,10 @@ from torch import nn
 from losses.ardm import ArdmObjective, LossConfig, estimate
 from models.ardm.policy import expected_cost
 from models.ardm.traversal import exact_bits
-from tasks.ardm.batches import Draws, collate, stratified
+from tasks.ardm.batches import Draws, stratified
 from tests.support.ardms import CASES, CONV, UNET, build, every_example, every_rank
 from utils.space import Space
+from utils.training.task import collate
 
 RNG = np.random.default_rng(0)
 

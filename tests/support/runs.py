@@ -5,7 +5,7 @@ from contextlib import closing
 import torch
 
 import tests.support.toy_task  # noqa: F401  (registers the task)
-from tasks.registry import build_task, load_config
+from tasks.registry import build_task, load_config, prepare_run
 from tests.support.processes import ROOT
 from utils.training.loop import Trainer
 from utils.training.records import Table
@@ -19,13 +19,14 @@ def toy_command(workdir, *overrides):
     return ["train", "--plugin", plugin, "--config", TOY, "--workdir", workdir, *overrides]
 
 
-def make_trainer(*overrides, config=TOY):
+def make_trainer(*overrides, config=TOY, workdir=None):
     settings = load_config(config, overrides)
-    return Trainer(build_task(settings), settings, torch.device("cpu"))
+    prepare_run(settings, workdir)
+    return Trainer(build_task(settings, workdir=workdir), settings, torch.device("cpu"))
 
 
 def train(workdir, *overrides, until=None, config=TOY, **options):
-    with closing(make_trainer(*overrides, config=config)) as trainer:
+    with closing(make_trainer(*overrides, config=config, workdir=workdir)) as trainer:
         trainer.reset(workdir, **options)
         trainer.run(until)
     return trainer

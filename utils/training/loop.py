@@ -249,7 +249,7 @@ class Trainer:
     def _record(self, results: dict[str, float] | None) -> None:
         state, step = self.state, self.state.step
         controls = self.schedule(step - 1)
-        training = state.window.means()
+        training = self.task.summarise_training(state.window.means())
         if self._logs:
             row = training | controls | {"skipped_steps": state.progress.skipped}
             self._logs.report(step, row, results or state.progress.evaluation)

@@ -1,11 +1,13 @@
 """All that the training loop knows about a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from utils.console import counted
@@ -72,6 +74,10 @@ class Task(ABC):
         """Derive the reported figures from the means over a whole split."""
         return means
 
+    def summarise_training(self, means: dict[str, float]) -> dict[str, float]:
+        """The same for the means over the training batches since the last report."""
+        return means
+
     def observe(self, records: dict[str, list[Any]]) -> None:  # noqa: B027
         """Take the records of a finished update, in the order of the global batch."""
 
@@ -88,3 +94,8 @@ class Task(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
         """Restore what `state_dict` returned."""
+
+
+def collate(rows: Sequence[Mapping[str, Any]]) -> Batch:
+    """Stack rows of NumPy values."""
+    return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}

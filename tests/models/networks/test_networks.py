@@ -66,10 +66,10 @@ def test_the_gated_block_is_a_dilated_convolution():
     torch.testing.assert_close(block(h, time)[1], (gates[:, :8].tanh() * gates[:, 8:].sigmoid()).mT)
 
 
-@pytest.mark.parametrize("positions", ["sinusoidal", "rotary"])
+@pytest.mark.parametrize("positions", ["sinusoidal", "rotary", "learned"])
 def test_cached_and_packed_sequences_give_the_same_features(positions):
     config = TransformerConfig(**TRANSFORMER | {"layers": 2, "positions": positions})
-    model, h = Transformer(config).double().eval(), torch.randn(2, 7, 8).double()
+    model, h = Transformer(config, 7).double().eval(), torch.randn(2, 7, 8).double()
     cache = Cache(capacity=7)
     pieces = [model(piece, causal=True, cache=cache) for piece in h.split([3, 1, 2, 1], dim=1)]
     torch.testing.assert_close(torch.cat(pieces, dim=1), model(h, causal=True))
