@@ -17,6 +17,7 @@ from utils.space import Space
 
 if TYPE_CHECKING:
     from tasks.ardm.trained import TrainedModel
+    from utils.tuning.environment import TuningEnvironment
 
 __all__ = [
     "ArdmError",
@@ -33,6 +34,7 @@ __all__ = [
     "register_network",
     "register_objective",
     "register_source",
+    "tuning_environment",
 ]
 
 Location = str | PathLike[str]
@@ -74,6 +76,20 @@ def compress(
 def decompress(data: bytes, *, model: Location | None = None) -> bytes | NDArray[Any]:
     """What `compress` was given: bytes, or an array of the same shape and type."""
     return in_memory.decompress(data, Engines(_model(model)))
+
+
+def tuning_environment(config: Location, workdir: Location, *overrides: str) -> "TuningEnvironment":
+    """The Gymnasium environment of a tuning config. It keeps any files in `workdir`."""
+    from tasks.registry import load_config, prepare_run
+    from tasks.tuning.episodes import make_environment
+    from tasks.tuning.settings import TuningConfig
+    from utils.training.devices import choose_device
+
+    settings = load_config(Path(config), overrides)
+    if not isinstance(settings, TuningConfig):
+        raise UserError(f"{config} is no tuning config. See configs/tune_lr.yaml for the form.")
+    prepare_run(settings, Path(workdir))
+    return make_environment(settings, Path(workdir), choose_device(settings.device))
 
 
 def register_network(name: str) -> Callable[[ClassT], ClassT]:

@@ -30,6 +30,7 @@ def build_parser() -> Parser:
     parser.add_argument(
         "--extensive", action="store_true", help="also compare policies and draw samples"
     )
+    parser.add_argument("--diagnose", action="store_true", help="also draw norms and curvature")
     add = parser.add_argument_group("classifiers").add_argument
     add("--passes", type=positive, metavar="E", help="average this many passes over the data")
     add("--ensemble", nargs="+", default=(), metavar="best|STEP", help="join these checkpoints too")
@@ -41,8 +42,8 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().read(argv)
-    if args.data and args.watch:
-        raise UserError("--watch evaluates the run's own data. Leave out --data.")
+    if args.data and (args.watch or args.diagnose):
+        raise UserError("--watch and --diagnose use the run's own data. Leave out --data.")
 
     from tasks.evaluation import evaluate_run, record_watched
     from tasks.reports import Request
@@ -52,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     split = "all" if args.data else args.split or ("validation" if args.watch else "test")
     request = Request(
         split, args.limit, choice.ema, args.data, args.budget, args.extensive,
-        args.passes, tuple(args.ensemble), args.predictions,
+        args.passes, tuple(args.ensemble), args.predictions, args.diagnose,
     )  # fmt: skip
     for run in choice.watch(args.interval, f"evaluate_{split}") if args.watch else [choice.open()]:
         report = evaluate_run(run, request)

@@ -42,7 +42,7 @@ def policies(workdir: Path, examples: int) -> None:
         costs = []
         for naive in (True, False):
             policy = Generation(model, task.tracker.components(), budget, naive=naive).policy()
-            bits = torch.cat([exact_bits(model, *batch, policy) for batch in batches])
+            bits = torch.cat([exact_bits(model, rows, order, policy) for rows, order in batches])
             costs.append(bits / task.space.dims)
         gain = costs[0] - costs[1]
         figures = f"{gain.mean():.4f} +- {gain.std() / len(gain) ** 0.5:.4f}"

@@ -25,7 +25,11 @@ _LABEL_NAMES = ("labels", "label", "y", "targets")
 
 class ArrayExamples(Examples):
     def __init__(
-        self, values: Values, labels: NDArray[np.int64] | None, rows: NDArray[np.int64], part: str
+        self,
+        values: Values,
+        labels: NDArray[np.int64] | None,
+        rows: NDArray[np.int64],
+        part: str = "",
     ) -> None:
         self._values, self._rows, self._part = values, rows, part
         self.labels = None if labels is None else labels[rows]

@@ -98,5 +98,6 @@ class Domain:
             x = F.interpolate(x, (size, size), mode="bilinear", antialias=x.shape[2] > size)
         if x.shape[1] == 1 and self._images.colourise:
             colours = np.stack([rng.random((2, 3, 1, 1), np.float32) for rng in rngs])
-            x = torch.lerp(*torch.from_numpy(colours).unbind(1), x)
+            paper, ink = torch.from_numpy(colours).unbind(1)
+            x = torch.lerp(paper, ink, x)
         return x.expand(-1, 3, -1, -1)

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,7 @@ def train_tokenizer(lines: Iterable[str], config: TokenizerConfig) -> bytes:
     sentences = list(_sentences(lines, config.training_characters))
     if not any(map(str.strip, sentences)):
         raise UserError("The training text is blank. Check data.root.")
-    exact = {
+    exact: dict[str, Any] = {
         "normalization_rule_name": "identity",
         "remove_extra_whitespaces": False,
         "add_dummy_prefix": False,

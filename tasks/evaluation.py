@@ -9,6 +9,7 @@ from tasks.ardm.evaluation import report_ardm
 from tasks.ardm.task import ArdmTask
 from tasks.classification.evaluation import report_classifier
 from tasks.classification.task import ClassificationTask
+from tasks.diagnosis import diagnose
 from tasks.language.task import LanguageTask
 from tasks.reports import Report, Request
 from tasks.run import Run
@@ -37,6 +38,9 @@ def evaluate_run(run: Run, request: Request) -> Report:
     else:
         request.allow(run.config.task)
         report = _report_scores(run, request)
+    if request.diagnose:
+        more = diagnose(run)
+        report = Report(report.examples, report.figures | more.figures, report.files + more.files)
     if report.files:
         show(run, report.files, f"evaluate_{request.split}", report.figures)
     return report

@@ -79,6 +79,8 @@ class TrainingBatches:
 
 
 class ListOpsTask(Task):
+    config: ListOpsConfig
+
     def __init__(self, config: ListOpsConfig, stored_data: dict[str, Any] | None = None) -> None:
         self.config = config
         self.model = SequenceClassifier(config.model, len(SYMBOLS), config.data.length, _CLASSES)

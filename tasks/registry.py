@@ -15,6 +15,10 @@ from tasks.language.files import prepare as prepare_language
 from tasks.language.settings import LanguageConfig
 from tasks.language.task import LanguageTask
 from tasks.listops import ListOpsConfig, ListOpsTask
+from tasks.tuning.episodes import prepare as prepare_tuning
+from tasks.tuning.policies import copy_policy
+from tasks.tuning.settings import TuningConfig
+from tasks.tuning.task import TuningTask
 from utils.config import apply_overrides, read_settings, validate
 from utils.errors import UserError, suggestion
 from utils.randomness import derive_seed
@@ -36,6 +40,7 @@ TASKS = {
     "classification": Entry(ClassificationConfig, ClassificationTask),
     "language": Entry(LanguageConfig, LanguageTask, prepare_language),
     "listops": Entry(ListOpsConfig, ListOpsTask),
+    "tuning": Entry(TuningConfig, TuningTask, prepare_tuning),
 }
 
 
@@ -59,13 +64,18 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> RunConfig:
 def prepare_run(config: RunConfig, workdir: Path) -> None:
     """What one process must do before any builds the task."""
     config.fetch()
-    if prepare := TASKS[config.task].prepare:
-        folder = RunFolder(workdir)
-        folder.acquire()
-        try:
+    prepare, policy = TASKS[config.task].prepare, config.schedule.policy
+    if not (prepare or policy):
+        return
+    folder = RunFolder(workdir)
+    folder.acquire()
+    try:
+        if policy:
+            copy_policy(Path(policy), folder)
+        if prepare:
             prepare(config, folder)
-        finally:
-            folder.release()
+    finally:
+        folder.release()
 
 
 def build_task(

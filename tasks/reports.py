@@ -19,6 +19,7 @@ class Request:
     passes: int | None = None
     ensemble: tuple[str, ...] = ()
     predictions: Path | None = None
+    diagnose: bool = False
 
     def allow(self, task: str, *flags: str) -> None:
         """An option that would be ignored is an error."""

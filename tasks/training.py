@@ -5,6 +5,7 @@ from pathlib import Path
 
 from models.pretrained.catalogue import resolve_weights
 from tasks.registry import build_task, prepare_run
+from tasks.tuning.policies import load_steering
 from utils.allocator import keep_freed_memory
 from utils.console import counted, say
 from utils.training.devices import choose_device
@@ -32,13 +33,14 @@ def train(config: RunConfig, workdir: Path, allow_changes: bool = False) -> int:
     """Train to the end or to a signal. Returns the exit status."""
     keep_freed_memory()
     device = choose_device(config.device)
-    start = config.train.init_checkpoint
+    start, policy = config.train.init_checkpoint, config.schedule.policy
     with join_world(device) as world:
         world.on_first(lambda: prepare_run(config, workdir))
         task = build_task(config, workdir=workdir)
         if world.is_first and device.type == "cpu" and config.train.cpu_alternative:
             say(f"This recipe needs GPUs. On a CPU, train {config.train.cpu_alternative} instead.")
-        with closing(Trainer(task, config, device, world)) as trainer:
+        steering = world.on_first(lambda: load_steering(config, workdir)) if policy else None
+        with closing(Trainer(task, config, device, world, steering)) as trainer:
             trainer.reset(workdir, resolve_weights(start) if start else None, allow_changes)
             if world.is_first:
                 _announce(trainer, workdir)

@@ -2,7 +2,7 @@ import re
 
 from data.sources import SOURCES
 from models.networks.settings import NETWORKS
-from tasks.ardm.settings import ArdmConfig
+from tasks.registry import TASKS
 from tests.support.processes import ROOT
 
 
@@ -16,7 +16,11 @@ def keys(schema):
 
 def test_the_config_reference_names_every_key():
     quoted = re.findall(r"`([\w.]+)`", (ROOT / "docs/config.md").read_text())
-    schemas = [ArdmConfig, *SOURCES.values(), *NETWORKS.values()]
+    schemas = [
+        *(entry.schema for name, entry in TASKS.items() if name != "toy"),
+        *SOURCES.values(),
+        *NETWORKS.values(),
+    ]
     every = {key for schema in schemas for key in keys(schema)}
     assert len(every) > 70
     assert every - {part for word in quoted for part in word.split(".")} == set()

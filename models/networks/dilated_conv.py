@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from models.networks.anchors import place_mixture, sequence_anchors
 from models.networks.layers import InputLayer, TimeEmbedding, select, zeroed
 from models.networks.settings import DilatedConvConfig, Ports
+from utils.diagnostics.residuals import ResidualSum
 
 
 def _kaiming(layer: nn.Linear) -> nn.Linear:
@@ -28,6 +29,7 @@ class GatedBlock(nn.Module):
         self.skip = _kaiming(nn.Linear(width, width))
         # Nothing reads the last block's residual, and DDP refuses unused parameters.
         self.residual = None if last else _kaiming(nn.Linear(width, width))
+        self.add = ResidualSum()
 
     def forward(self, h: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         reach, length = self._dilation, h.shape[1]
@@ -36,7 +38,7 @@ class GatedBlock(nn.Module):
         signal, gate = self.gates(taps).chunk(2, dim=-1)
         gated = signal.tanh() * gate.sigmoid()
         if self.residual:
-            h = (h + self.residual(gated)) / math.sqrt(2)
+            h = self.add(h, self.residual(gated)) / math.sqrt(2)
         return h, gated
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from models.networks.layers import select, sinusoids, xavier_linear
 from models.networks.settings import Ports, TransformerConfig, TransformerSettings
+from utils.diagnostics.residuals import ResidualSum
 from utils.errors import UserError
 
 
@@ -52,6 +53,7 @@ class Layer(nn.Module):
         self.qkv = xavier_linear(width, 3 * width, bias=False)
         self.merge = xavier_linear(width, width, bias=False)
         self.dropout = nn.Dropout(config.dropout)
+        self.add_attention, self.add_mlp = ResidualSum(), ResidualSum()
         self.mlp = nn.Sequential(
             xavier_linear(width, config.mlp),
             nn.GELU() if config.activation == "gelu" else nn.ReLU(),
@@ -70,8 +72,8 @@ class Layer(nn.Module):
         attended = F.scaled_dot_product_attention(
             queries, keys, values, context.allowed, chance, is_causal=context.causal
         )
-        h = h + self.dropout(self.merge(attended.transpose(1, 2).flatten(2)))
-        result: Tensor = h + self.dropout(self.mlp(self.mlp_norm(h)))
+        h = self.add_attention(h, self.dropout(self.merge(attended.transpose(1, 2).flatten(2))))
+        result: Tensor = self.add_mlp(h, self.dropout(self.mlp(self.mlp_norm(h))))
         return result
 
 

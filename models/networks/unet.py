@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from models.networks.layers import InputLayer, TimeEmbedding, select, zeroed
 from models.networks.settings import Ports, UNetConfig
+from utils.diagnostics.residuals import ResidualSum
 
 
 def _norm(width: int) -> nn.GroupNorm:
@@ -26,10 +27,11 @@ class ResidualBlock(nn.Module):
             zeroed(nn.Conv2d(width, width, 3, padding=1)),
         )
         self.shortcut = nn.Identity() if inputs == width else nn.Conv2d(inputs, width, 1)
+        self.add = ResidualSum()
 
     def forward(self, h: Tensor, time: Tensor) -> Tensor:
         change = self.second(self.first(h) + self.time(time)[..., None, None])
-        result: Tensor = self.shortcut(h) + change
+        result: Tensor = self.add(self.shortcut(h), change)
         return result
 
 

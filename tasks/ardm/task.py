@@ -26,6 +26,7 @@ from utils.training.task import Batch, Batches, Ratio, Task, collate
 
 
 class ArdmTask(Task):
+    config: ArdmConfig
     model: Ardm
 
     def __init__(self, config: ArdmConfig, stored_data: dict[str, Any] | None = None) -> None:

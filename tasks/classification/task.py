@@ -24,6 +24,8 @@ from utils.training.task import Batch, Batches, Ratio, Task
 class ClassificationTask(Task):
     """A split holds the source's examples, and then the target's if that has labels."""
 
+    config: ClassificationConfig
+
     def __init__(
         self, config: ClassificationConfig, stored_data: dict[str, Any] | None = None
     ) -> None:

@@ -39,7 +39,7 @@ def _provide_tokenizer(config: LanguageConfig, run: RunFolder) -> None:
     settings, own, recipe = config.tokenizer, run.path / TOKENIZER, run.path / "tokens/recipe"
     outside = Path(settings.vocab_path) if settings.vocab_path else None
     wanted = digest([repr(settings), config.data.stamp("train")])
-    started = run.has_trained() or any(run.latest.steps())
+    started = run.has_started()
     # Without a recipe, the user put it there.
     if own.exists() and (started or not recipe.exists() or recipe.read_text() == wanted):
         return

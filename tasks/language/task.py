@@ -38,6 +38,7 @@ class TrainingBatches:
 
 
 class LanguageTask(Task):
+    config: LanguageConfig
     model: LanguageModel
 
     def __init__(

@@ -6,6 +6,7 @@ import torch
 
 import tests.support.toy_task  # noqa: F401  (registers the task)
 from tasks.registry import build_task, load_config, prepare_run
+from tasks.tuning.policies import load_steering
 from tests.support.processes import ROOT
 from utils.training.loop import Trainer
 from utils.training.records import Table
@@ -22,7 +23,9 @@ def toy_command(workdir, *overrides):
 def make_trainer(*overrides, config=TOY, workdir=None):
     settings = load_config(config, overrides)
     prepare_run(settings, workdir)
-    return Trainer(build_task(settings, workdir=workdir), settings, torch.device("cpu"))
+    steering = load_steering(settings, workdir) if settings.schedule.policy else None
+    task = build_task(settings, workdir=workdir)
+    return Trainer(task, settings, torch.device("cpu"), steering=steering)
 
 
 def train(workdir, *overrides, until=None, config=TOY, **options):

@@ -13,33 +13,12 @@ from data.tokens import find_rows, packed_row
 from tasks.registry import build_task, load_config, prepare_run
 from tests.support.processes import ROOT, call, script, torchrun
 from tests.support.runs import assert_same_run, rows, train
-
-WORDS = "the a cat dog sat ran on under mat tree and then I love to see café".split()  # noqa: SIM905
-CONFIG = """\
-task: language
-device: cpu
-precision: float32
-data: {{root: {root}, length: 32}}
-tokenizer: {{size: 290}}
-model: {{width: 16, layers: 1, heads: 2, mlp: 16}}
-optimizer: {{lr: 1e-2}}
-train: {{steps: 8, batch_size: 4, eval_every: 4, log_every: 2, sample_every: 8}}
-sampling: {{max_tokens: 20}}
-"""
-
-
-def prose(lines=120, seed=0):
-    """Some lines are blank, and some far longer than a row."""
-    rng = np.random.default_rng(seed)
-    sizes = rng.choice([0, 3, 6, 9, 70], lines)
-    return "".join(" ".join(rng.choice(WORDS, size)) + "\n" for size in sizes)
+from tests.support.writing import prose, write_corpus
 
 
 @pytest.fixture
 def config(tmp_path):
-    (tmp_path / "text.txt").write_text(prose())
-    (tmp_path / "lm.yaml").write_text(CONFIG.format(root=tmp_path / "text.txt"))
-    return tmp_path / "lm.yaml"
+    return write_corpus(tmp_path)
 
 
 def make_task(config, *overrides):

@@ -35,7 +35,7 @@ def _series(rows: Rows, step: str, column: str) -> tuple[list[int], list[float]]
 def draw_curves(rows: Rows, step: str, path: Path) -> None:
     """A panel per metric, with its training and validation curves together."""
     panels: dict[str, list[str]] = {}
-    for column in sorted(rows[-1].keys() - {step, "epoch"}):
+    for column in sorted(rows[-1].keys() - {step, "epoch", "mean_learning_rate"}):
         prefix = max((p for p in _VARIANTS if column.startswith(p)), key=len)
         if not column.endswith("_stderr") and any(_series(rows, step, column)[1]):
             panels.setdefault(column.removeprefix(prefix), []).append(prefix)

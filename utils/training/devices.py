@@ -56,6 +56,14 @@ def _memory_bytes(device: torch.device, local_processes: int) -> int:
     return memory // local_processes
 
 
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return int(torch.cuda.mem_get_info(device)[0] + cached)
+    unused = _memory_bytes(device, 1) - psutil.Process().memory_info().rss
+    return int(min(psutil.virtual_memory().available, unused))
+
+
 def examples_that_fit(
     forward: Callable[[int], object], model: nn.Module, device: torch.device, local_processes: int
 ) -> int:

@@ -47,9 +47,11 @@ class RunLogs:
         self._measurements.append({STEP: step, **training, **carried})
         self._train.scalars(training, step)
 
-    def evaluation(self, step: int, results: Mapping[str, float], model: nn.Module) -> None:
+    def evaluation(
+        self, step: int, results: Mapping[str, float], model: nn.Module, more: Mapping[str, object]
+    ) -> None:
         self._eval.scalars(results, step)
-        self._arrays.append({"step": step, "parameter_norms": _norms(model)})
+        self._arrays.append({"step": step, "parameter_norms": _norms(model), **more})
 
     def timings(self, step: int, timings: Mapping[str, float]) -> None:
         self._timings.append({STEP: step, **timings})

@@ -1,13 +1,15 @@
 """The one training loop. It knows no task by name."""
 
+import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import torch
 
 from utils.console import counted, duration, progress, say, warn
+from utils.diagnostics.suite import Diagnostics, Probe
 from utils.errors import DamageError, UserError, first_line
 from utils.training.best import new_best
 from utils.training.checkpoints import Checkpoint, Series, export_weights
@@ -17,7 +19,7 @@ from utils.training.loader import open_batches
 from utils.training.logs import RunLogs
 from utils.training.resume import initial_checkpoint, own_checkpoint
 from utils.training.run_folder import RunFolder
-from utils.training.schedules import build_schedule
+from utils.training.schedules import Steering, build_schedule
 from utils.training.settings import RunConfig
 from utils.training.signals import Requests, catch_signals
 from utils.training.state import TrainingState
@@ -43,9 +45,12 @@ class Trainer:
         config: RunConfig,
         device: torch.device,
         world: World = World(),
+        steering: Steering | None = None,  # In place of the config's schedule.
+        embedded: bool = False,  # Inside another job, which does the talking and takes signals.
     ) -> None:
         self.task, self.config, self.device, self.world = task, config, device, world
-        settings = config.train
+        self._steering, self._speaks = steering, world.is_first and not embedded
+        self._embedded, settings = embedded, config.train
         self._epoch_steps = task.steps_per_epoch(settings.batch_size)
         self.total_steps = settings.steps or (settings.epochs or 0) * self._epoch_steps
         task.check_length(self.total_steps)
@@ -54,7 +59,11 @@ class Trainer:
         self.updater = Updater(task, config, device, world)
         self.schedule = build_schedule(config.schedule, config.optimizer.lr, self.total_steps)
         self.state = TrainingState(task, config, self.updater.optimizer, self.total_steps)
-        self._fresh = self.state.snapshot()
+        self._fresh, self._configured = self.state.snapshot(), self.updater.knobs.read()
+        self.probe = Probe(task, config, self.updater.optimizer, self.updater.micro_batch_size)
+        if curvature := config.diagnostics.curvature:
+            world.on_first(lambda: self.probe.require_memory(curvature))
+        self._diagnostics: Diagnostics | None = None
         self._folder: RunFolder | None = None
         self._logs: RunLogs | None = None
         self._watch = Stopwatch(0)
@@ -88,6 +97,7 @@ class Trainer:
         else:
             state.restore(self._fresh, "this trainer")
         self._half_updated = False
+        self._steer()
         # A longer run is saved again at once, or a watcher would take it for finished.
         unchanged = own and own["progress"]["total_steps"] == self.total_steps
         self._saved_step = state.step if unchanged else -1
@@ -99,14 +109,33 @@ class Trainer:
         folder.acquire()
         folder.record_launch(self.config, state.step, self.world.size)
         folder.latest.set_aside_after(state.step)
+        last_step = state.step - (not state.progress.reported or self._awaits_first_evaluation())
+        self._diagnostics = Diagnostics(self.probe, self.config, folder.diagnostics, last_step)
         if self.config.train.summaries:
-            self._logs = RunLogs(folder.logs, state.step - (not state.progress.reported))
+            self._logs = RunLogs(folder.logs, last_step)
             if state.step == 0:
                 self._logs.initialisation(self.config, self.task.model)
         if self._saved_step != state.step:
             self._save(folder.latest)
 
+    def _steer(self) -> None:
+        if self._steering:
+            self.schedule = self._steering(self.state.history, self._configured)
+        self.updater.knobs.set(self.schedule(self.state.step))
+
+    def _awaits_first_evaluation(self) -> bool:
+        return bool(self._steering) and not self.state.history.modes()
+
+    def _evaluate_before_training(self) -> None:
+        """Steering starts from an observation. One batch stands in for the training figures."""
+        state, updater = self.state, self.updater
+        gradient = updater.gradient(self.task.batches()(state.step, updater.positions), state.step)
+        updater.discard()
+        state.window.add(gradient.figures)
+        self._record(self.evaluate())
+
     def close(self) -> None:
+        self._diagnostics = None
         if self._logs:
             self._logs.close()
             self._logs = None
@@ -118,8 +147,10 @@ class Trainer:
         end = self.total_steps if until is None else min(until, self.total_steps)
         traces = self._folder.logs if self._folder and self.world.is_first else None
         self._watch = Stopwatch(self.state.step, self.config.train.profile_at, traces)
-        with catch_signals() as requests:
+        with nullcontext(Requests()) if self._embedded else catch_signals() as requests:
             try:
+                if self._awaits_first_evaluation():
+                    self._evaluate_before_training()
                 if not self.state.progress.reported:
                     self._report()
                 stopped_by = self._train_until(end, requests)
@@ -134,18 +165,20 @@ class Trainer:
     def _train_until(self, end: int, requests: Requests) -> int:
         state, settings, watch = self.state, self.config.train, self._watch
         steps = range(state.step, end)
-        self._saved_at = time.monotonic()
+        self._saved_at, loss = time.monotonic(), math.nan
         source = (self.task.batches(), steps, self.updater.positions, self.config.data.workers)
         with (
             open_batches(*source, self.device) as batches,
-            progress(end, "training", "step", initial=state.step, show=self.world.is_first) as bar,
+            progress(end, "training", "step", initial=state.step, show=self._speaks) as bar,
         ):
             for t in steps:
                 with watch.step(t):
                     started = time.perf_counter()
                     with watch.phase("input"):
-                        batch = next(batches)
-                    loss = self._update(batch)
+                        wanted, batch = self.task.begin_step(t, self.world), next(batches)
+                    loss = self._update(batch) if wanted else loss
+                    state.step += 1
+                    state.progress.reported = self._half_updated = False
                     if t - steps.start < ANNOUNCED_STEPS:
                         self._announce(loss, time.perf_counter() - started, t == steps.start)
                     self._report()
@@ -171,21 +204,22 @@ class Trainer:
     def _update(self, batch: Batch) -> float:
         state, tally = self.state, self.state.progress
         with self._watch.phase("update"):
+            self.updater.knobs.set(self.schedule(state.step))
+            rate = {"mean_learning_rate": (self.updater.optimizer.param_groups[0]["lr"], 1)}
             gradient = self.updater.gradient(batch, state.step)
             self._half_updated = True
             if gradient.is_finite:
-                self.updater.apply(self.schedule(state.step))
+                with state.variances.around_update() if state.variances else nullcontext():
+                    self.updater.apply()
                 if state.average:
                     state.average.update(state.step)
         with self._watch.phase("statistics"):
             if gradient.is_finite:
                 self.task.observe(gradient.records)
-                state.window.add({**gradient.totals.pairs, "gradient_norm": (gradient.norm, 1)})
+                state.window.add(gradient.figures | rate)
                 tally.skipped_in_a_row = 0
             else:
                 self._skip()
-        state.step += 1
-        tally.reported = self._half_updated = False
         return gradient.totals.means()["loss"]
 
     def _skip(self) -> None:
@@ -224,6 +258,8 @@ class Trainer:
         t, last = state.step - 1, state.step == self.total_steps
         if settings.eval_every == "epoch":
             evaluating = last or _due(state.step, self._epoch_steps)
+        elif self._steering:  # It has had its evaluation at step 0.
+            evaluating = last or _due(state.step, settings.eval_every)
         else:
             evaluating = _due(t, settings.eval_every) or (last and settings.evaluates)
         sampling = _due(state.step, settings.sample_every) or (last and settings.sample_every > 0)
@@ -248,14 +284,18 @@ class Trainer:
 
     def _record(self, results: dict[str, float] | None) -> None:
         state, step = self.state, self.state.step
-        controls = self.schedule(step - 1)
+        controls = self.schedule(max(0, step - 1))
         training = self.task.summarise_training(state.window.means())
+        row = training | controls | {"skipped_steps": state.progress.skipped}
+        if results is not None and self._folder:
+            with self._watch.phase("evaluation"):
+                row |= self.world.on_first(lambda: self._diagnose(step))
         if self._logs:
-            row = training | controls | {"skipped_steps": state.progress.skipped}
             self._logs.report(step, row, results or state.progress.evaluation)
             self._logs.timings(step, self._watch.lap(step))
             if results is not None:
-                self._logs.evaluation(step, results, self.task.model)
+                variances = state.variances.report() if state.variances else {}
+                self._logs.evaluation(step, results, self.task.model, variances)
         state.window = Totals()
         if results is None:
             return
@@ -270,6 +310,10 @@ class Trainer:
                 state.history.append(mode, f"{group}/{name}", step, value)
         listed = ", ".join(f"{name} {value:.4g}" for name, value in results.items())
         self._say(f"Step {step}: validation {listed}")
+        self._steer()
+
+    def _diagnose(self, step: int) -> dict[str, float]:
+        return self._diagnostics.measure(step) if self._diagnostics else {}
 
     def _illustrate(self, folder: RunFolder) -> None:
         model = self.state.evaluated_model.eval()
@@ -287,6 +331,8 @@ class Trainer:
             return
         if self._logs:
             self._logs.flush()
+        if self._diagnostics:
+            self._diagnostics.flush()
         is_latest = series is self._folder.latest
         if is_latest and self.state.progress.skipped_in_a_row:
             return  # A run that has gone bad must not push its good checkpoints out.
@@ -314,6 +360,8 @@ class Trainer:
         settings, state = self.config.train, self.state
         state.progress.skipped_in_a_row = 0
         self._save(folder.latest)
+        if self._diagnostics and not settings.save:
+            self._diagnostics.flush()
         if state.step >= self.total_steps and settings.export and not settings.dry_run:
             export_weights(state.evaluated_model, folder.export, state.step)
         if self._logs:
@@ -324,5 +372,5 @@ class Trainer:
             self.world.on_first(lambda: work(folder))
 
     def _say(self, message: str) -> None:
-        if self.world.is_first:
+        if self._speaks:
             say(message)

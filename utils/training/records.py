@@ -86,7 +86,10 @@ class ArrayLog:
     def append(self, record: Mapping[str, Any]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a", encoding="utf-8", newline="") as file:
-            file.write(json.dumps(record, default=_pack_array) + "\n")
+            file.write(_line(record))
+
+    def replace(self, records: Iterable[Mapping[str, Any]]) -> None:
+        write_text(self.path, "".join(map(_line, records)))
 
     def read(self) -> list[dict[str, Any]]:
         try:
@@ -99,6 +102,10 @@ class ArrayLog:
             pairs = zip(_whole_lines(self.path), self.read(), strict=True)
             kept = (line for line, record in pairs if record.get("step", 0) <= step)
             write_bytes(self.path, b"".join(kept))
+
+
+def _line(record: Mapping[str, Any]) -> str:
+    return json.dumps(record, default=_pack_array) + "\n"
 
 
 def _pack_array(value: Any) -> dict[str, str]:

@@ -22,6 +22,7 @@ _FREE_KEYS = {"device", "compile", "data.workers"} | {
         "evaluation": "samples extensive full_sampler_steps predictions batch_size",
         "sampling": "prompts temperature top_k max_tokens",
         "tokenizer": "vocab_path",
+        "schedule": "policy",
         "train": "steps epochs micro_batch_size max_skipped log_every sample_every eval_every "
         "eval_train eval_live checkpoint_every checkpoint_seconds keep_checkpoints "
         "init_checkpoint save restore summaries export dry_run profile_at cpu_alternative",
@@ -32,6 +33,9 @@ _BEST_KEYS = ("train.best_metric", "train.best_mode", "train.eval_examples")
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
+    old, new = (
+        {k: v for k, v in s.items() if not k.startswith("diagnostics.")} for s in (old, new)
+    )
     # A key on one side only came with a later release, or with a choice that is itself listed.
     shared = sorted((old.keys() & new.keys()) - _FREE_KEYS)
     changes = {key: f"{key}: {old[key]} -> {new[key]}" for key in shared if old[key] != new[key]}

@@ -34,6 +34,7 @@ class RunFolder:
         self.record = path / "run.json"
         self.export = path / "weights"
         self.logs = path / "logs"
+        self.diagnostics = path / "diagnostics"
         self.codec = path / "codec"
         self._lock: BinaryIO | None = None
 
@@ -83,6 +84,10 @@ class RunFolder:
     def has_trained(self) -> bool:
         kept = (self.logs / "measurements.csv", self.export.with_suffix(".safetensors"))
         return bool(self.best.steps()) or any(p.exists() for p in kept)
+
+    def has_started(self) -> bool:
+        """Whether a checkpoint holds an update, which then depends on the folder's other files."""
+        return any(self.latest.steps()) or any(self.best.steps())
 
     def acquire(self) -> None:
         """Become the folder's only trainer. The lock dies with the process."""

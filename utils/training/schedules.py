@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable
 
 from utils.errors import UserError
+from utils.training.history import History
 from utils.training.settings import ScheduleConfig
 
 Schedule = Callable[[int], dict[str, float]]  # t -> {control: value}
+# (the evaluations so far, the controls' configured values) -> the schedule until the next one
+Steering = Callable[[History, dict[str, float]], Schedule]
 
 
 def _factor(name: str, t: int, lr: float, config: ScheduleConfig) -> float:

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from utils.config import Fraction, Interval, Natural, NonNegative, Positive, Section
+from utils.config import Fraction, Interval, Location, Natural, NonNegative, Positive, Section
+from utils.diagnostics.settings import DiagnosticsConfig
 from utils.errors import suggestion
 
 FACTORS = (
@@ -27,7 +28,7 @@ class OptimizerConfig(Section):
 
 
 class ScheduleConfig(Section):
-    name: Literal["constant", "cosine", "delayed_cosine", "factors"] = "constant"
+    name: Literal["constant", "cosine", "delayed_cosine", "factors", "policy"] = "constant"
     warmup_steps: Natural = 0
     delay: Natural = 0
     final_lr: NonNegative = 0.0
@@ -35,6 +36,14 @@ class ScheduleConfig(Section):
     decay_factor: NonNegative = 0.5
     steps_per_decay: Positive = 20_000
     steps_per_cycle: Positive = 100_000
+    policy: Location | None = None  # The run folder of a tuning run.
+    temperature: NonNegative = 1.0
+
+    @model_validator(mode="after")
+    def _policy_is_named(self) -> Self:
+        if (self.name == "policy") != (self.policy is not None):
+            raise ValueError("Set both schedule.name=policy and schedule.policy=RUN, or neither.")
+        return self
 
     @field_validator("factors")
     @classmethod
@@ -105,7 +114,15 @@ class RunConfig(Section):
     data: DataConfig = DataConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: ScheduleConfig = ScheduleConfig()
+    diagnostics: DiagnosticsConfig = DiagnosticsConfig()
     train: TrainConfig
+
+    @model_validator(mode="after")
+    def _evaluates_if_needed(self) -> Self:
+        parts = (self.diagnostics.debugger, self.diagnostics.variance, self.diagnostics.curvature)
+        if (any(parts) or self.schedule.policy) and not self.train.evaluates:
+            raise ValueError("Diagnostics and policies act at evaluations. Set train.eval_every.")
+        return self
 
     def fetch(self) -> None:
         """Download whichever data sets are absent."""

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from utils.diagnostics.variance import Variances
 from utils.training.checkpoints import Checkpoint, load_weights
 from utils.training.ema import Average
 from utils.training.history import History
@@ -35,6 +36,8 @@ class TrainingState:
         self._task, self._config, self._optimizer = task, config, optimizer
         decay = config.train.ema_decay
         self.average = None if decay is None else Average(task.model, decay)
+        variance = config.diagnostics.variance
+        self.variances = variance and Variances(task.model, variance.ema_beta)
         self.step = 0  # The number of finished updates.
         self.history = History()
         self.window = Totals()  # Training metrics since the last report.
@@ -55,6 +58,7 @@ class TrainingState:
                 "average": self.average.model.state_dict() if self.average else None,
                 # Only the moments: the optimiser's settings always come from the config.
                 "optimizer": self._optimizer.state_dict()["state"],
+                "variances": self.variances.averages if self.variances else None,
                 "task": self._task.state_dict(),
                 "history": self.history.state_dict(),
                 "window": self.window.pairs,
@@ -70,6 +74,8 @@ class TrainingState:
             load_weights(self.average.model, checkpoint["average"] or checkpoint["model"], origin)
         groups = self._optimizer.state_dict()["param_groups"]
         self._optimizer.load_state_dict({"state": checkpoint["optimizer"], "param_groups": groups})
+        if self.variances:
+            self.variances.load(checkpoint.get("variances"))
         self._task.load_state_dict(checkpoint["task"])
         self.step = checkpoint["step"]
         self.history.load_state_dict(checkpoint["history"])

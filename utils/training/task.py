@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from utils.console import counted
+from utils.training.distributed import World
 
 Batch = dict[str, Tensor]  # Every tensor has one row per example.
 Ratio = tuple[Tensor, Tensor | float]  # (total, count)
@@ -34,6 +35,7 @@ class Task(ABC):
     `objective` is a module that holds `model` and maps a `Batch` to an `Outcome`.
     """
 
+    config: Any  # The task's own subclass of `RunConfig`.
     model: nn.Module
     objective: nn.Module
 
@@ -77,6 +79,10 @@ class Task(ABC):
     def summarise_training(self, means: dict[str, float]) -> dict[str, float]:
         """The same for the means over the training batches since the last report."""
         return means
+
+    def begin_step(self, t: int, world: World) -> bool:
+        """Get ready for update t, before its batch is read. False passes over that update."""
+        return True
 
     def observe(self, records: dict[str, list[Any]]) -> None:  # noqa: B027
         """Take the records of a finished update, in the order of the global batch."""

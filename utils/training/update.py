@@ -15,6 +15,7 @@ from utils.errors import UserError
 from utils.randomness import derive_seed
 from utils.training.devices import examples_that_fit, uses_bfloat16
 from utils.training.distributed import World
+from utils.training.knobs import Knobs
 from utils.training.loader import to_device
 from utils.training.settings import RunConfig
 from utils.training.task import Batch, Outcome, Task
@@ -28,6 +29,10 @@ class Gradient:
     totals: Totals
     records: dict[str, list[Any]]
     norm: float  # Before clipping.
+
+    @property
+    def figures(self) -> dict[str, tuple[float, float]]:
+        return {**self.totals.pairs, "gradient_norm": (self.norm, 1)}
 
     @property
     def is_finite(self) -> bool:
@@ -62,6 +67,7 @@ class Updater:
             weight_decay=settings.weight_decay,
             fused=device.type != "mps",
         )
+        self.knobs = Knobs(self.optimizer, task.model)
         self._parallel, self._unrehearsed = None, world.size > 2
         if world.size > 1:
             # `apply` shares the buffers once an update. torch 2.14 renamed the switch for this.
@@ -127,7 +133,8 @@ class Updater:
     def _backward(self, batch: Batch) -> list[Outcome]:
         outcomes = []
         starts = range(0, len(self.positions), self.micro_batch_size)
-        show, self._first_step = self._first_step and self._world.is_first, False
+        show = self._first_step and self._world.is_first and len(starts) > 1
+        self._first_step = False
         # A recipe for many GPUs can spend hours on one step here, and should say so early.
         for start in watched(starts, "first step", "micro-batch") if show else starts:
             piece = {k: v[start : start + self.micro_batch_size] for k, v in batch.items()}
@@ -157,9 +164,7 @@ class Updater:
                 records[name] += their_rows[name]
         return totals, records
 
-    def apply(self, controls: dict[str, float]) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = controls["learning_rate"]
+    def apply(self) -> None:
         self.optimizer.step()
         self._world.copy_from_first(self._buffers)
 
