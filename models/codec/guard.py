@@ -42,11 +42,14 @@ class Guard:
         self._seen = 0
 
     def round(
-        self, values: NDArray[np.float64], grid: int, gain: float = 1.0
+        self, values: NDArray[np.float64], grid: int, gain: float | NDArray[np.float64] = 1.0
     ) -> NDArray[np.float64]:
         """To whole steps of 1 / `grid`. Errors may have grown `gain` times."""
         steps = (values * grid).ravel()
-        rounded, close, finite = _round(steps, BAND * grid * gain)
+        rounded, close, finite = _round(steps, BAND * grid * float(np.max(gain, initial=0)))
+        if np.ndim(gain):
+            bands = BAND * grid * np.broadcast_to(gain, values.shape).ravel()[close]
+            close = close[np.abs(steps[close] - rounded[close]) > 0.5 - bands]
         if not finite:
             raise UserError("the model's outputs are not finite. Use an earlier checkpoint")
         if self._decoding:

@@ -33,6 +33,7 @@ _TILES_PER_SEGMENT = 32
 _VALUES_PER_STREAM = 4096  # A stream wastes four bytes, which is much for a line of text.
 # A mixture's weights and scales may come out of a linear solve, and are few enough to guard widely.
 _MIXTURE_GAIN = 1024.0
+_GAIN_PER_SCALE = 64.0  # There a mean's error grows with its uncertainty.
 
 
 @dataclass
@@ -62,7 +63,9 @@ class _Coding:
                 code_categorical(stream.coder, guard.round(logits, LOG_GRID), coded)
             else:
                 logits = guard.round(logits, LOG_GRID, _MIXTURE_GAIN)
-                means = guard.round(others[0], MEAN_GRID, gain=given.levels / 2)
+                widest = np.exp(others[1].max(axis=-1, keepdims=True))
+                gain = np.clip(_GAIN_PER_SCALE * widest, given.levels / 2, 16 * given.levels)
+                means = guard.round(others[0], MEAN_GRID, gain)
                 log_scales = guard.round(others[1], LOG_GRID, _MIXTURE_GAIN)
                 code_mixtures(stream.coder, logits, means, log_scales, given.levels, coded)
             digits[b, real[b]] = coded

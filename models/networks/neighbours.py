@@ -94,7 +94,7 @@ class ImageView(nn.Module):
             v[..., None] - v[..., None, :]
         ).square()
         noise = (2 * grain - 5).exp() + NUGGET
-        return torch.rsqrt(1 + squares) + noise.expand_as(u).diag_embed()
+        return torch.rsqrt(1 + squares) + torch.diag_embed(noise.expand_as(u))
 
 
 class SequenceView(nn.Module):

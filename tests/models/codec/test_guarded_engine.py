@@ -75,6 +75,7 @@ def test_noise_below_the_band_cannot_change_what_is_decoded(case, monkeypatch):
     def decode_with_noise(band):
         monkeypatch.setattr(guard, "BAND", band)
         monkeypatch.setattr(guarded, "_MIXTURE_GAIN", 1.0)
+        monkeypatch.setattr(guarded, "_GAIN_PER_SCALE", 1.0)
         payloads = engine.encode([values], layout)
         with engine.ardm.network.register_forward_hook(
             lambda _, __, outputs: (
@@ -113,3 +114,9 @@ def test_small_tiles_share_a_stream_and_its_overhead():
     assert 8 * len(payload) <= 1.005 * exact + 2 * 64
     engine.batch_size = 3
     np.testing.assert_array_equal(engine.decode([payload], [len(values)], layout)[0], values)
+
+
+def test_each_output_may_have_a_band_of_its_own():
+    encoder = guard.Guard()
+    encoder.round(np.full((2, 2), 0.5 + 1e-10), 1, gain=np.array([[1.0], [100.0]]))
+    assert encoder.pack() == bytes([2, 2, 1])
