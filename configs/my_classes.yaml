@@ -1,6 +1,6 @@
 # A classifier for your own pictures: data.root=FOLDER, with one subfolder per class.
 task: classification
-data: {source: pictures, size: 32, balanced: true, augment: [jitter]}
+data: {source: pictures, balanced: true, augment: [jitter]}
 images: {size: 32}
 model: {widths: [16, 32, 64]}
 optimizer: {name: adam, lr: 1e-3, weight_decay: 1e-3}

@@ -1,8 +1,8 @@
 # Adapts from your labelled pictures to your unlabelled ones: data.root=FOLDER, with one subfolder
 # per class, and target.root=FOLDER, which may be flat.
 task: classification
-data: {source: pictures, size: 32, balanced: true, augment: [jitter]}
-target: {source: pictures, size: 32, augment: [jitter]}
+data: {source: pictures, balanced: true, augment: [jitter]}
+target: {source: pictures, augment: [jitter]}
 images: {size: 32}
 model: {widths: [16, 32, 64], standardise: true}
 association: {delay: 600, growth: 600}

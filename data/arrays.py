@@ -9,16 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, digest
+from data.examples import SPLIT_NAMES, SPLITS, Dataset, Examples, SourceConfig, Values, digest
 from utils.config import Positive
 from utils.errors import UserError, first_line
 from utils.space import Kind, Space
 
 Labelled = tuple[Values, NDArray[np.int64] | None]
-_PREFIXES = {"train": "train", "validation": "validation", "valid": "validation"} | {
-    "val": "validation",
-    "test": "test",
-}
+
 _MAX_CLASSES = 100_000
 _LABEL_NAMES = ("labels", "label", "y", "targets")
 
@@ -86,7 +83,7 @@ def _sort_by_role(arrays: dict[str, NDArray[Any]], root: Path) -> dict[str, Labe
     roles: dict[tuple[str, bool], str] = {}
     for name in arrays:
         words = name.lower().replace("/", "_").replace("-", "_").split("_")
-        split = next((_PREFIXES[w] for w in reversed(words) if w in _PREFIXES), "train")
+        split = next((SPLIT_NAMES[w] for w in reversed(words) if w in SPLIT_NAMES), "train")
         role = (split, any(word in _LABEL_NAMES for word in words[-2:]))
         if role in roles:
             raise UserError(

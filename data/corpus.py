@@ -1,6 +1,7 @@
 """A corpus as three streams of lines. No part of it is ever held in memory whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +10,7 @@ from pydantic import Field
 from data.examples import RootedConfig, digest
 from data.texts import text_files
 from utils.config import Positive
+from utils.console import progress
 from utils.errors import UserError
 from utils.formats.text import read_lines
 
@@ -21,7 +23,7 @@ _SHARDS = {
 }
 
 
-def _whole_lines(files: list[Path]) -> Iterator[str]:
+def _whole_lines(files: Sequence[Path]) -> Iterator[str]:
     """Each file ends in a line feed, whether or not it was saved with one."""
     for file in files:
         line = "\n"
@@ -29,6 +31,17 @@ def _whole_lines(files: list[Path]) -> Iterator[str]:
             yield line
         if not line.endswith("\n"):
             yield "\n"
+
+
+@lru_cache(maxsize=1)
+def _utf8_size(files: tuple[Path, ...], stamp: str) -> int:
+    """`stamp` only keeps the cache fresh."""
+    size = 0
+    with progress(None, "measuring the text", "B") as bar:
+        for line in _whole_lines(files):
+            size += len(line.encode())
+            bar.update(size - bar.n)
+    return size
 
 
 class CorpusConfig(RootedConfig):
@@ -65,7 +78,7 @@ class CorpusConfig(RootedConfig):
             return _whole_lines(files)
         if self.source == "lm1b":
             return (line for line in _whole_lines(files) if line.strip())
-        size = sum(len(line.encode()) for line in _whole_lines(files))
+        size = _utf8_size(tuple(files), self.stamp(split))
         if size < 100:
             raise UserError(f"{self.root[0]} has {size} bytes of text, too few. Check data.root.")
         test = size - min(self.held_out, size // 10)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
+from data.arrays import ArraysConfig
 from data.augment import find_augmentations
-from data.examples import SPLITS, Joined, SourceConfig
+from data.examples import SPLITS, Examples, Joined, SourceConfig
 from utils.config import Positive, Section
+from utils.console import warn
 from utils.errors import UserError, suggestion
 
 UNLABELLED = -1
@@ -31,8 +34,17 @@ class Domain:
         self, role: str, source: SourceConfig, images: ImagesConfig, classes: Sequence[str] = ()
     ) -> None:
         """Without `classes`, this domain defines them."""
-        data, self.role, self._images = source.load(), role, images
-        self._space = space = data.space
+        self.role, self._images = role, images
+        try:
+            data = source.load()
+        except UserError as error:  # The readers do not know which section they serve.
+            key = {"source": "data.root", "new": "--data"}.get(role, f"{role}.root")
+            raise UserError(str(error).replace("data.root", key)) from None
+        space = data.space
+        if isinstance(source, ArraysConfig) and not source.levels:
+            # Not the largest value present, or an image's brightness would depend on the others.
+            space = replace(space, levels=256 if space.levels <= 256 else 65536)
+        self._space = space
         if len(space.shape) != 3 or space.channels not in (1, 3):
             raise UserError(
                 f"The {role} data has examples of shape {space.shape}. A classifier needs grey "
@@ -42,29 +54,35 @@ class Domain:
         # macOS stores an accented name in another form than the one that people type.
         names = [unicodedata.normalize("NFC", name) for name in data.classes]
         self.classes = list(classes) or [name for name in names if name]
-        everything = Joined(data.splits.values())
-        self.splits = {**data.splits, "all": everything}
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        renumbered = np.array([numbers.get(name, UNLABELLED) for name in names], np.int64)
+        labels = {
+            split: np.full(len(e), UNLABELLED) if e.labels is None else renumbered[e.labels]
+            for split, e in data.splits.items()
+        }
+        self.labels: dict[str, NDArray[np.int64]] = labels | {
+            "all": np.concatenate([*labels.values()])
+        }
+        self.splits: dict[str, Examples] = data.splits | {"all": Joined(data.splits.values())}
         used = {
             names[n] for e in data.splits.values() if e.labels is not None for n in set(e.labels)
         }
         if strangers := sorted(used - {"", *self.classes}):
-            raise UserError(
-                f"The {role} data has the class {strangers[0]!r}, but the source does not. "
-                f"{suggestion(strangers[0], self.classes)} Class names must agree between domains."
-            )
-        self.is_labelled = bool(used - {""})
-        if not self.is_labelled:
-            self.splits = dict.fromkeys(self.splits, everything)
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        renumbered = np.array([numbers.get(name, UNLABELLED) for name in names], np.int64)
-        self.labels: dict[str, NDArray[np.int64]] = {
-            split: np.full(len(e), UNLABELLED) if e.labels is None else renumbered[e.labels]
-            for split, e in self.splits.items()
-        }
+            problem = f"The {role} data has the class {strangers[0]!r}, but the source does not."
+            if self.has_labels("all"):
+                hint = suggestion(strangers[0], self.classes)
+                raise UserError(f"{problem} {hint} Class names must agree between domains.")
+            warn(f"{problem} Since no name agrees, it counts as unlabelled.")
+        if not self.has_labels("all"):
+            self.splits = dict.fromkeys(self.splits, self.splits["all"])
+            self.labels = dict.fromkeys(self.labels, self.labels["all"])
+
+    def has_labels(self, split: str) -> bool:
+        return bool((self.labels[split] != UNLABELLED).any())
 
     def require_labels(self) -> None:
         examples, labels = self.splits["train"], self.labels["train"]
-        if not self.is_labelled or not len(examples):
+        if not self.has_labels("train"):
             raise UserError(
                 f"The {self.role} data has no labelled training images. Sort the pictures into "
                 "one subfolder per class, or add an array named like train_labels."

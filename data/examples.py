@@ -14,11 +14,14 @@ from pydantic import BeforeValidator
 from utils.config import Fraction, Location
 from utils.console import counted, say
 from utils.errors import UserError, suggestion
+from utils.files import visible_files
 from utils.randomness import derive_seed
 from utils.space import Space
+from utils.training.run_folder import LOCK
 from utils.training.settings import DataConfig
 
 SPLITS = ("train", "validation", "test")
+SPLIT_NAMES = {name: name for name in SPLITS} | {"valid": "validation", "val": "validation"}
 Values = NDArray[np.integer[Any]]
 
 
@@ -49,8 +52,6 @@ class Joined(Examples):
     def __init__(self, parts: Iterable[Examples]) -> None:
         self._parts = list(parts)
         self._starts = np.cumsum([0, *map(len, self._parts)])
-        labels = [part.labels for part in self._parts if part.labels is not None]
-        self.labels = np.concatenate(labels) if len(labels) == len(self._parts) else None
 
     def _locate(self, index: int) -> tuple[Examples, int]:
         part = int(np.searchsorted(self._starts, index, side="right")) - 1
@@ -137,3 +138,10 @@ def report_files(action: str, reasons: dict[str, list[str]]) -> None:
     for reason, names in reasons.items():
         shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
         say(f"{action} {counted(len(names), 'file')} ({reason}): {shown}")
+
+
+def data_files(root: Path) -> list[Path]:
+    """The file itself, or those in a folder. The samples of a run in there are not data."""
+    files = visible_files(root) if root.is_dir() else [root]
+    runs = {file.parent for file in files if file.name == LOCK} - {root}
+    return [file for file in files if runs.isdisjoint(file.parents)] if runs else files

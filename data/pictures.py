@@ -10,11 +10,20 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import Field
 
-from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, digest, report_files
+from data.examples import (
+    SPLIT_NAMES,
+    SPLITS,
+    Dataset,
+    Examples,
+    SourceConfig,
+    Values,
+    data_files,
+    digest,
+    report_files,
+)
 from utils.config import Positive
 from utils.console import progress
 from utils.errors import UserError
-from utils.files import visible_files
 from utils.space import Space
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pgm", ".ppm"}
@@ -27,6 +36,7 @@ class Patch:
     pixels: Values
     name: str
     label: str
+    split: str | None  # If its folder names one.
 
 
 class Crops(Examples):
@@ -63,6 +73,21 @@ def open_picture(path: Path, channels: int) -> tuple[Image.Image, str]:
     return picture.convert("RGB" if channels == 3 else "L"), mode
 
 
+def _folders(parent: Path) -> list[Path]:
+    return [f for f in parent.glob("[!.]*") if f.is_dir() and f.name != "__MACOSX"]
+
+
+def _split_folders(root: Path) -> dict[str, str]:
+    """The split that each folder is named after. Beside `bus/`, a flat `train/` is a class."""
+    folders = _folders(root)
+    splits = {f.name: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
+    return {
+        name: split
+        for name, split in splits.items()
+        if split != "train" or len(splits) == len(folders) or _folders(root / name)
+    }
+
+
 class PicturesConfig(SourceConfig):
     size: Annotated[Positive, Field(le=1024)] = 32
     fit: Literal["crop", "resize"] = "resize"
@@ -83,17 +108,18 @@ class PicturesConfig(SourceConfig):
         return [pixels[y : y + side, x : x + side].copy() for y, x in sorted(chosen)]
 
     def _read(self) -> list[Patch]:
+        layouts = {root: _split_folders(root) for root in self.roots()}
         files = [
-            (file, file.relative_to(root if root.is_dir() else root.parent))
-            for root in self.roots()
-            for file in (visible_files(root) if root.is_dir() else [root])
+            (file, file.relative_to(root if root.is_dir() else root.parent), splits)
+            for root, splits in layouts.items()
+            for file in data_files(root)
             if file.suffix.lower() in SUFFIXES
         ]
         patches = []
         skipped: dict[str, list[str]] = defaultdict(list)
         converted: dict[str, list[str]] = defaultdict(list)
         with progress(len(files), "reading", "picture") as bar:
-            for file, relative in files:
+            for file, relative, splits in files:
                 name = relative.as_posix()
                 bar.update()
                 try:
@@ -105,9 +131,10 @@ class PicturesConfig(SourceConfig):
                     converted[f"mode {mode} to {picture.mode}"].append(name)
                 if self.fit == "resize" and picture.size != (self.size, self.size):
                     converted[f"resized to {self.size}x{self.size}"].append(name)
-                folders = [part for part in relative.parts[:-1] if part not in SPLITS]
+                folders = list(relative.parts[:-1])
+                split = splits[folders.pop(0)] if folders and folders[0] in splits else None
                 kept = self._patches(picture, (self.memory_mb << 20) // len(files))
-                patches += [Patch(pixels, name, "".join(folders[:1])) for pixels in kept]
+                patches += [Patch(pixels, name, "".join(folders[:1]), split) for pixels in kept]
         report_files("Skipped", skipped)
         report_files("Converted", converted)
         if not patches:
@@ -116,9 +143,12 @@ class PicturesConfig(SourceConfig):
 
     def _class_folders(self) -> set[str]:
         """Including those without pictures, so that class numbers do not depend on that."""
-        parents = [root / split for root in self.roots() for split in ("", *SPLITS)]
-        names = {f.name for parent in parents for f in parent.glob("[!.]*") if f.is_dir()}
-        return names - {*SPLITS, "__MACOSX"}
+        names = set()
+        for root in self.roots():
+            splits = _split_folders(root)
+            names |= {folder.name for folder in _folders(root)} - splits.keys()
+            names |= {folder.name for split in splits for folder in _folders(root / split)}
+        return names
 
     def _group_of(self, name: str) -> str:
         match = self.group.search(name) if self.group else None
@@ -128,9 +158,8 @@ class PicturesConfig(SourceConfig):
         crops: dict[str, list[tuple[Patch, int, int]]] = {split: [] for split in SPLITS}
         rest: list[tuple[Patch, int, int]] = []
         for patch in self._read():
-            folder = patch.name.partition("/")[0]
             cut = [(patch, y, x) for y, x in _grid(patch.pixels, self.size)]
-            (crops[folder] if folder in SPLITS[1:] else rest).extend(cut)
+            (crops[str(patch.split)] if patch.split in SPLITS[1:] else rest).extend(cut)
         groups = [self._group_of(patch.name) for patch, _, _ in rest]
         if len(set(groups)) < 3:  # Too few pictures to spare whole ones.
             groups = [str(number) for number in range(len(rest))]

@@ -11,10 +11,18 @@ import numpy as np
 import soundfile
 from pydantic import Field
 
-from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, digest, report_files
+from data.examples import (
+    SPLITS,
+    Dataset,
+    Examples,
+    SourceConfig,
+    Values,
+    data_files,
+    digest,
+    report_files,
+)
 from utils.config import Positive
 from utils.errors import UserError, first_line
-from utils.files import visible_files
 from utils.formats.text import read_text
 from utils.space import Space
 
@@ -92,7 +100,7 @@ class RecordingsConfig(SourceConfig):
     divide_common_factor: bool = False  # As the file compressor does.
 
     def files(self, root: Path) -> list[Path]:
-        files = visible_files(root) if root.is_dir() else [root]
+        files = data_files(root)
         return [file for file in files if file.suffix.lower() in SUFFIXES]
 
     def _scan(self, root: Path) -> list[Recording]:

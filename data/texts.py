@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from data import symbols
-from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, digest
+from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, data_files, digest
 from utils.config import Positive
 from utils.errors import UserError, first_line
-from utils.files import visible_files
 from utils.formats.text import read_text
 from utils.space import Space
 
@@ -20,7 +19,7 @@ def text_files(roots: list[Path]) -> list[Path]:
     """A file that is named, text8 if a folder has it, or else a folder's `.txt` and `.md` files."""
     files = []
     for root in roots:
-        inside = visible_files(root) if root.is_dir() else [root]
+        inside = data_files(root)
         official = [file for file in inside if file.name in ("text8", "text8.zip")][:1]
         files += official or [f for f in inside if f == root or f.suffix.lower() in (".txt", ".md")]
     if not files:

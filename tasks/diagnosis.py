@@ -31,7 +31,8 @@ def _earlier(run: Run, known: set[int]) -> Iterator[Checkpoint]:
         s: series.path(s) for series in (run.folder.best, run.folder.latest) for s in series.steps()
     }
     for step in sorted(paths.keys() - known):
-        if step < run.step:
+        # Before its first step, a tuning run has no episodes to measure on.
+        if step < run.step and (step or run.config.task != "tuning"):
             try:
                 yield read_checkpoint(paths[step])
             except (DamageError, FileNotFoundError):

@@ -13,6 +13,7 @@ from tasks.diagnosis import diagnose
 from tasks.language.task import LanguageTask
 from tasks.reports import Report, Request
 from tasks.run import Run
+from utils.console import warn
 from utils.training.best import new_best
 from utils.training.evaluation import evaluate, spread_indices
 from utils.training.records import STEP, Table
@@ -26,6 +27,11 @@ def _report_scores(run: Run, request: Request) -> Report:
 
 
 def evaluate_run(run: Run, request: Request) -> Report:
+    if not request.data and run.task.describe_data() != run.checkpoint["data"]:
+        warn(
+            "The data has changed since this checkpoint, so its splits may hold what was trained "
+            "on. For other data, pass --data."
+        )
     if isinstance(run.task, ArdmTask):
         report = report_ardm(run.task, request, run.folder.samples(run.step))
     elif isinstance(run.task, ClassificationTask):
@@ -33,7 +39,7 @@ def evaluate_run(run: Run, request: Request) -> Report:
     elif isinstance(run.task, LanguageTask) and request.data:
         request.allow("language", "data")
         with tempfile.TemporaryDirectory() as scratch:
-            run.task.corpus, run.task.cache_folder = run.task.corpus.at(request.data), Path(scratch)
+            run.task.add_text(request.data, Path(scratch))
             report = _report_scores(run, request)
     else:
         request.allow(run.config.task)

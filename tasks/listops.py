@@ -51,8 +51,6 @@ class ListOpsConfig(RunConfig):
 
 
 def _collate(expressions: Sequence[Expression], length: int) -> Batch:
-    """Padded to the longest, not to `length`."""
-    length = min(length, max(len(tokens) for tokens, _ in expressions))
     content = bytearray().join(tokens[:length].ljust(length, b"\0") for tokens, _ in expressions)
     tokens = torch.frombuffer(content, dtype=torch.uint8).view(-1, length).long()
     return {"tokens": tokens, "label": torch.tensor([label for _, label in expressions])}

@@ -32,11 +32,11 @@ class Run:
     def step(self) -> int:
         return int(self.checkpoint["step"])
 
-    def model_at(self, checkpoint: str, ema: bool) -> nn.Module:
-        """A copy of the model with another checkpoint's weights."""
-        model = copy.deepcopy(self.task.model)
-        load_weights(model, _weights(_choose_checkpoint(self.folder, checkpoint), ema), checkpoint)
-        return model
+    def model_at(self, checkpoint: str, ema: bool) -> tuple[int, nn.Module]:
+        """Another checkpoint's step, and a copy of the model with its weights."""
+        model, other = copy.deepcopy(self.task.model), _choose_checkpoint(self.folder, checkpoint)
+        load_weights(model, _weights(other, ema), checkpoint)
+        return other["step"], model
 
     @property
     def ardm(self) -> ArdmTask:
@@ -93,6 +93,7 @@ class RunChoice:
         for name, section in current.items():  # config.yaml says where the data is now.
             if isinstance(section, dict) and "root" in section and settings.get(name):
                 settings[name] = settings[name] | {"root": section["root"]}
+        settings["diagnostics"] = current.get("diagnostics") or {}
         config = check_config(settings)
         task = build_task(config, checkpoint["data"], folder.path)
         load_weights(task.model, _weights(checkpoint, self.ema), folder.path)

@@ -29,18 +29,19 @@ def _new_data(task: ClassificationTask, path: Path) -> Domain:
         source = reader
     else:
         source = PicturesConfig(source="pictures", size=config.images.size)
-    return Domain("data", source.at(path), config.images, task.classes)
+    return Domain("new", source.at(path), config.images, task.classes)
 
 
 def _predict_with_all(
-    task: ClassificationTask, models: dict[str, nn.Module], domain: Domain, request: Request
+    task: ClassificationTask, models: dict[int, nn.Module], domain: Domain, request: Request
 ) -> Predictions:
     members, passes = [], request.passes or 1
-    for name, model in models.items():
+    for step, model in models.items():
         for draw in range(passes):
             members.append(predict(task, model, domain, request.split, request.limit, draw))
             if len(models) * passes > 1 and (figures := members[-1].figures()):
-                say(f"{domain.role}, {name}, pass {draw + 1}: accuracy {figures['accuracy']:.4f}")
+                accuracy = figures["accuracy"]
+                say(f"{domain.role}, step {step}, pass {draw + 1}: accuracy {accuracy:.4f}")
     return ensemble(members)
 
 
@@ -48,15 +49,15 @@ def report_classifier(run: Run, request: Request) -> Report:
     request.allow("classification", "data", "passes", "ensemble", "predictions")
     task, split = run.task, request.split
     assert isinstance(task, ClassificationTask)
-    models = {f"checkpoint {run.step}": task.model}
-    models |= {f"checkpoint {name}": run.model_at(name, request.ema) for name in request.ensemble}
+    models = dict(run.model_at(name, request.ema) for name in request.ensemble)
+    models = {run.step: task.model} | models  # By step, so that none counts twice.
     domains = [_new_data(task, request.data)] if request.data else task.domains.values()
     found = [_predict_with_all(task, models, d, request) for d in domains if len(d.splits[split])]
     if not found:
         raise UserError(f"The {split} split has no examples. Add data, or use another split.")
     main = next((p for p in found if p.role == task.main_role), found[0])
     report = Report(
-        len(main.indices), main.figures() if main.role in ("data", task.main_role) else {}
+        len(main.indices), main.figures() if main.role in ("new", task.main_role) else {}
     )
     for each in () if request.data else found:
         brief = {k: v for k, v in each.figures().items() if not k.startswith("top")}

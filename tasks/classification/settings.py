@@ -10,6 +10,7 @@ from data.sources import SOURCES
 from losses.association import AssociationConfig
 from models.networks.convnet import ConvNetConfig
 from utils.config import Fraction, Section, one_of
+from utils.errors import UserError
 from utils.training.settings import RunConfig
 
 
@@ -35,7 +36,15 @@ class ClassificationConfig(RunConfig):
     @model_validator(mode="before")
     @classmethod
     def _inherit(cls, given: Any) -> Any:
-        """Defaults: `data.root` for a target of another source, and one delay for the schedule."""
+        """Defaults that follow other keys: the target's root, pictures' size and the delay."""
+        size = images.get("size") if isinstance(images := given.get("images"), dict) else None
+        for name in ("data", "target", "extra"):
+            if (
+                size
+                and isinstance(one := given.get(name), dict)
+                and one.get("source") == "pictures"
+            ):
+                given = given | {name: {"size": size} | one}
         data, target, association, schedule = (
             section if isinstance(section := given.get(name), dict) else None
             for name in ("data", "target", "association", "schedule")
@@ -49,19 +58,19 @@ class ClassificationConfig(RunConfig):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        best, train = self.train.best_metric or "source", self.train
+        train = self.train
         if self.association and not self.target:
             raise ValueError("There is no domain to adapt to. Set target, or association=null.")
-        for name, section in (("target", self.target), ("extra", self.extra)):
-            if section and not section.root and section.source == self.data.source:
-                raise ValueError(f"{name}.root is not set. Pass {name}.root=PATH.")
+
         if self.target and self.target.balanced:
             raise ValueError("Training never reads the target's labels. Set target.balanced=false.")
-        if "target" in best or (self.association and "source" not in best):
-            raise ValueError(
-                f"train.best_metric {best} would let the target's labels choose a checkpoint. "
+        if train.best_metric:
+            self.require_fair(train.best_metric, "train.best_metric")
+        return self
+
+    def require_fair(self, metric: str, use: str) -> None:
+        if "target" in metric or (self.association and "source" not in metric):
+            raise UserError(
+                f"{use} is {metric}, which would let the target's labels steer the run. "
                 "Use source_accuracy or source_loss."
             )
-        if 1 in (train.batch_size, train.micro_batch_size):
-            raise ValueError("BatchNorm needs two images at once. Raise the batch size.")
-        return self

@@ -1,6 +1,5 @@
 """Image classification, on the source alone or adapting to a target, as a task of the loop."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -71,11 +70,11 @@ class ClassificationTask(Task):
     def describe_data(self) -> dict[str, Any]:
         return self._description
 
-    def _scored(self) -> list[Domain]:
-        return [domain for domain in self.domains.values() if domain.is_labelled]
+    def _scored(self, split: str) -> list[Domain]:
+        return [domain for domain in self.domains.values() if domain.has_labels(split)]
 
     def count(self, split: str) -> int:
-        return sum(len(domain.splits[split]) for domain in self._scored())
+        return sum(len(domain.splits[split]) for domain in self._scored(split))
 
     def _rows(self) -> dict[str, int]:
         """What each stream gives to a batch."""
@@ -136,6 +135,9 @@ class ClassificationTask(Task):
             self.steps_per_epoch(size),
         )
 
+    def as_of(self, step: int, batch: Batch, number: int) -> Batch:
+        return batch | {"step": torch.full_like(batch["step"], step)}
+
     def images(self, domain: Domain, split: str, indices: Sequence[int], draw: int = 0) -> Tensor:
         """For evaluation: colours depend on the image's index and the pass alone."""
         purpose = ("evaluation", domain.role, split, draw)
@@ -144,7 +146,7 @@ class ClassificationTask(Task):
 
     def evaluation_batches(self, split: str, indices: Sequence[int], size: int) -> Iterator[Batch]:
         first = 0
-        for number, domain in enumerate(self._scored()):
+        for domain in self._scored(split):
             labels = domain.labels[split]
             inside = [index - first for index in indices if 0 <= index - first < len(labels)]
             for start in range(0, len(inside), size):
@@ -152,12 +154,12 @@ class ClassificationTask(Task):
                 yield {
                     "x": self.images(domain, split, chosen),
                     "label": torch.from_numpy(labels[chosen]),
-                    "domain": torch.full((len(chosen),), number),
+                    "is_source": torch.full((len(chosen),), domain.role == "source"),
                 }
             first += len(labels)
 
     def score(self, model: nn.Module, batch: Batch) -> dict[str, Ratio]:
-        role, labels = self._scored()[int(batch["domain"][0])].role, batch["label"]
+        role, labels = "source" if batch["is_source"][0] else "target", batch["label"]
         logits, count = model(batch["x"])[1], (labels != UNLABELLED).sum()
         nats = F.cross_entropy(logits, labels, ignore_index=UNLABELLED, reduction="sum")
         right = (logits.argmax(dim=1) == labels).sum()
@@ -167,7 +169,7 @@ class ClassificationTask(Task):
         """`accuracy` and `loss` repeat the figures of the domain that the run is for."""
         prefix = f"{self.main_role}_"
         main = {k.removeprefix(prefix): v for k, v in means.items() if k.startswith(prefix)}
-        return {name: value for name, value in main.items() if not math.isnan(value)} | means
+        return main | means
 
     def illustrate(self, model: nn.Module, folder: Path) -> list[Path]:
         from tasks.classification.predictions import draw_predictions, predict

@@ -9,7 +9,7 @@ from data.tokenizer import Tokenizer, train_tokenizer
 from data.tokens import TokenFile
 from tasks.language.settings import LanguageConfig
 from utils.console import say
-from utils.errors import DamageError
+from utils.errors import DamageError, UserError
 from utils.files import write_bytes, write_text
 from utils.training.run_folder import RunFolder
 
@@ -34,17 +34,40 @@ def tokenised(corpus: CorpusConfig, split: str, tokenizer: Tokenizer, folder: Pa
     return TokenFile.ensure(folder / "tokens" / name, lines(), tokenizer)
 
 
+def _outside_tokenizer(config: LanguageConfig) -> Path | None:
+    """The one that is named, or else that of the weights which the run starts from."""
+    if config.tokenizer.vocab_path:
+        return Path(config.tokenizer.vocab_path)
+    if not (start := config.train.init_checkpoint):
+        return None
+    for folder in Path(start).resolve().parents[:3]:
+        if (folder / TOKENIZER).is_file():
+            return folder / TOKENIZER
+    raise UserError(
+        f"The weights in {start} need the tokenizer that they were trained with, and none lies "
+        "beside them. Check the path, or set tokenizer.vocab_path."
+    )
+
+
 def _provide_tokenizer(config: LanguageConfig, run: RunFolder) -> None:
     """Once the run has trained, its tokenizer stays. Before that, it follows the settings."""
     settings, own, recipe = config.tokenizer, run.path / TOKENIZER, run.path / "tokens/recipe"
-    outside = Path(settings.vocab_path) if settings.vocab_path else None
-    wanted = digest([repr(settings), config.data.stamp("train")])
-    started = run.has_started()
-    # Without a recipe, the user put it there.
-    if own.exists() and (started or not recipe.exists() or recipe.read_text() == wanted):
+    if run.has_started() or run.has_trained():
+        named = Path(settings.vocab_path or own)
+        if not own.is_file() or (named.is_file() and named.read_bytes() != own.read_bytes()):
+            raise UserError(
+                f"{run.path} holds a run with another tokenizer, or has lost its {TOKENIZER}. "
+                "Choose another --workdir."
+            )
         return
+    outside, wanted = (
+        _outside_tokenizer(config),
+        digest([repr(settings), config.data.stamp("train")]),
+    )
     if outside and outside.exists():
         Tokenizer(content := outside.read_bytes(), outside)
+    elif not outside and own.exists() and (not recipe.exists() or recipe.read_text() == wanted):
+        return  # Without a recipe, the user put it there.
     else:
         say(f"Training a tokenizer of {settings.size:,} pieces, for up to a minute or two.")
         content = train_tokenizer(config.data.lines("train"), settings)

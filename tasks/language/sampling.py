@@ -19,12 +19,14 @@ class Writer:
     tokenizer: Tokenizer
     settings: SamplingConfig
     longest: int  # The longest row that the model was trained or evaluated on.
+    reads_earlier_lines: bool
 
     def __post_init__(self) -> None:
         if self.settings.max_tokens > self.longest:
             raise UserError(f"This model reads at most {self.longest} tokens. Lower --max-tokens.")
 
     def encode(self, prompt: str) -> list[int]:
+        prompt = prompt if self.reads_earlier_lines else prompt.rpartition("\n")[2]
         try:
             # A space belongs to the word after it, so one at the end would be a token of its own.
             tokens = self.tokenizer.encode(prompt.encode().decode().rstrip(" "))
@@ -44,7 +46,7 @@ class Writer:
         """The prompt, continued to the end of its last line. A text does not depend on `count`."""
         tokens, settings, texts = self.encode(prompt), self.settings, []
         earlier, newline, _ = prompt.rpartition("\n")
-        last_line = len(self.tokenizer.encode(earlier + newline))
+        last_line = len(self.tokenizer.encode(earlier + newline)) * self.reads_earlier_lines
         for start in watched(range(0, count, _ROWS_PER_CALL), "sampling", "batch"):
             numbers = range(start, min(count, start + _ROWS_PER_CALL))
             rows = generate(

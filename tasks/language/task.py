@@ -44,17 +44,26 @@ class LanguageTask(Task):
     def __init__(
         self, config: LanguageConfig, stored_data: dict[str, Any] | None, folder: Path
     ) -> None:
-        self.config, self.corpus, self.cache_folder = config, config.data, folder
+        self.config, self.corpus, self._cache_folder = config, config.data, folder
         self.tokenizer = load_tokenizer(folder, (stored_data and stored_data["tokenizer"]) or None)
         self._eval_length = config.data.eval_length or config.data.length
         self.longest = max(config.data.length, self._eval_length)
         self.model = LanguageModel(config.model, self.tokenizer.size, self.longest)
         self.objective = LanguageObjective(self.model, config.loss.label_smoothing)
         self._byte_lengths = torch.from_numpy(self.tokenizer.byte_lengths())
+        self._files: dict[str, TokenFile] = {}
         self._rows: dict[tuple[str, bool], Rows] = {}
 
     def _file(self, split: str) -> TokenFile:
-        return tokenised(self.corpus, split, self.tokenizer, self.cache_folder)
+        """Looked up once: the text may change under a run, but its tokens do not."""
+        if split not in self._files:
+            self._files[split] = tokenised(self.corpus, split, self.tokenizer, self._cache_folder)
+        return self._files[split]
+
+    def add_text(self, path: Path, scratch: Path) -> None:
+        """Make all of another text the split `all`, with nothing dropped."""
+        self.corpus = self.corpus.at(path).model_copy(update={"long_texts": "split"})
+        self._files["all"] = tokenised(self.corpus, "all", self.tokenizer, scratch)
 
     def rows(self, split: str, training: bool = False) -> Rows:
         if (split, training) not in self._rows:
@@ -118,7 +127,9 @@ class LanguageTask(Task):
         settings = self.config.sampling
         length = min(settings.max_tokens, self.longest)
         settings = settings.model_copy(update={"max_tokens": length} | changes)
-        return Writer(model, self.tokenizer, settings, self.longest)
+        return Writer(
+            model, self.tokenizer, settings, self.longest, self.corpus.context == "continuous"
+        )
 
     def illustrate(self, model: nn.Module, folder: Path) -> list[Path]:
         writer, path = self.writer(model), folder / "samples.txt"

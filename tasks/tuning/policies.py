@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from models.networks.policy import PolicyConfig, PolicyNetwork
-from utils.config import validate
+from utils.config import read_settings, validate
 from utils.console import say
 from utils.errors import UserError
 from utils.training.checkpoints import Series, load_weights
@@ -21,6 +21,11 @@ def copy_policy(source: Path, run: RunFolder) -> None:
     """Once the run has trained, its copy stays, however the tuning run moves on."""
     own = _copy_in(run.path)
     if own.steps() and run.has_started():
+        if (first := read_settings(run.config).get("schedule", {}).get("policy")) not in (
+            None,
+            str(source),
+        ):
+            raise UserError(f"{run.path} follows the policy of {first}. Choose another --workdir.")
         return
     checkpoint = RunFolder(source).latest.newest()
     if checkpoint is None or checkpoint["config"]["task"] != "tuning":
@@ -37,6 +42,9 @@ def load_steering(config: RunConfig, workdir: Path) -> PolicySteering:
     if checkpoint is None:
         raise UserError(f"{workdir} has lost its copy of the policy. Restore its policy/ folder.")
     interface = validate(Interface, checkpoint["config"]["interface"])
+    for mode, metric in interface.metrics:
+        if mode == "eval":
+            config.require_fair(metric, "A metric of the policy")
     model = PolicyNetwork(validate(PolicyConfig, checkpoint["config"]["model"]), interface)
     load_weights(model, checkpoint["average"] or checkpoint["model"], workdir / "policy")
     return PolicySteering(model.eval().advise, interface, config.seed, config.schedule.temperature)

@@ -48,14 +48,23 @@ class TuningConfig(RunConfig):
     def _consistent(self) -> Self:
         if self.data.workers or self.schedule.policy or self.tuned["task"] == "tuning":
             raise ValueError("A tuning run takes no data.workers, and cannot itself be tuned.")
-        mode, metric = self.environment.reward
-        if mode == "eval" and self.tuned.get("association") and "source" not in metric:
-            raise ValueError("environment.reward would use the target's labels. Use the source's.")
+        tuned = _check(self.tuned)
+        if tuned.train.init_checkpoint:
+            raise ValueError(
+                "Episodes start from fresh weights. Leave out tuned.train.init_checkpoint."
+            )
+        for mode, metric in (self.environment.reward, *self.interface.metrics):
+            if mode == "eval":
+                tuned.require_fair(metric, "A metric of the policy")
         return self
 
     def episode_config(self) -> RunConfig:
         root = {"root": self.data.root} if self.data.root else {}
-        tuned: dict[str, Any] = self.tuned | {"data": self.tuned["data"] | root, "schedule": {}}
+        tuned: dict[str, Any] = self.tuned | {
+            "data": self.tuned["data"] | root,
+            "schedule": {},
+            "diagnostics": {},
+        }
         if (
             root
             and (target := tuned.get("target"))

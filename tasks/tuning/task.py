@@ -100,6 +100,9 @@ class TuningTask(Task):
     def batches(self) -> Batches:
         return self._batch
 
+    def as_of(self, step: int, batch: Batch, number: int) -> Batch:
+        return self._batch(number, range(len(batch["real"])))
+
     def observe(self, records: dict[str, list[Any]]) -> None:
         self._optimizer_steps += 1
 

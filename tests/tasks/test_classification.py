@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
+from data.domains import Domain
 from data.vision import SvhnConfig, UspsConfig
 from tasks.classification.batches import main_rows
 from tasks.classification.predictions import Predictions, ensemble
@@ -16,7 +17,7 @@ from tests.support.processes import ROOT, call, script, torchrun
 from tests.support.runs import assert_same_run, newest, rows, train
 from tests.support.shapes import bars, write_domains, write_pictures
 
-PICTURES = ("images.size=8", "data.size=8", "model.widths=[8]", "train.batch_size=12")
+PICTURES = ("images.size=8", "model.widths=[8]", "train.batch_size=12")
 
 
 @pytest.fixture
@@ -133,7 +134,7 @@ def test_a_users_folders_with_an_empty_class_and_a_flat_target(tmp_path):
     source = write_pictures(tmp_path / "source", ["lying", "standing", "$cross^"])
     (source / "ring").mkdir()
     target = write_pictures(tmp_path / "target", [""] * 3, count=9)
-    options = (f"data.root={source}", f"target.root={target}", "target.size=8", *PICTURES)
+    options = (f"data.root={source}", f"target.root={target}", *PICTURES)
     options += (
         "association.delay=5",
         "train.steps=60",
@@ -146,7 +147,7 @@ def test_a_users_folders_with_an_empty_class_and_a_flat_target(tmp_path):
     assert "only 9, so it repeats" in said
     assert "accuracy" not in json.loads(call("evaluate", *run, "--json").stdout)
     call("evaluate", *run, "--data", target, "--predictions", tmp_path / "out")
-    for pattern in ("run/predictions/*/target_test.csv", "out/*/data_all.csv"):
+    for pattern in ("run/predictions/*/target_test.csv", "out/*/new_all.csv"):
         with next(tmp_path.glob(pattern)).open(encoding="utf-8-sig") as file:
             found = {row["file"]: row["prediction"] for row in csv.DictReader(file)}
         assert found == {f"'={n} é.png": ["lying", "standing", "$cross^"][n % 3] for n in range(9)}
@@ -224,3 +225,42 @@ def test_the_digit_configs_on_real_data(real_data, name):
     assert batch["x"].shape == (4, 3, 32, 32)
     assert ("target" in batch) == ("_to_" in name)
     assert task.count("test") == 11_000
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "validation"),
+    [
+        (["Train/cat", "Train/dog", "val/cat"], ["cat", "dog"], 10),
+        (["bus", "car", "train"], ["bus", "car", "train"], 2),
+    ],
+)
+def test_folders_named_like_splits(tmp_path, folders, classes, validation):
+    options = [f"data.root={write_pictures(tmp_path, folders)}", "images.size=16"]
+    task = build_task(load_config(ROOT / "configs/my_classes.yaml", options))
+    assert (task.classes, task.count("validation")) == (classes, validation)
+    assert task.config.data.size == 16
+
+
+def test_new_data_may_be_dark_a_test_file_or_in_folders_of_its_own(config, tmp_path):
+    train(tmp_path / "run", "association=null", "train.micro_batch_size=3", config=config)
+    command, (images, labels) = ("evaluate", "--workdir", tmp_path / "run", "--json"), bars(6, 3)
+    np.savez(tmp_path / "test.npz", x=images // 4, y=labels)
+    assert "accuracy" in json.loads(call(*command, "--data", tmp_path / "test.npz").stdout)
+    dark = load_config(config, [f"data.root={tmp_path}/test.npz"])
+    domain = Domain("new", dark.data, dark.images)
+    assert domain.read("all", [0], [None], augment=False).max() == 63 / 255
+    dated = write_pictures(tmp_path / "dated", ["May", "June", "June"], count=3)
+    assert "counts as unlabelled" in call(*command, "--data", dated).stderr
+
+
+def test_a_target_that_is_labelled_only_for_testing(config, tmp_path):
+    target = dict(np.load(tmp_path / "target.npz"))
+    del target["train_y"]
+    np.savez(tmp_path / "target.npz", **target)
+    assert set(train(tmp_path / "run", config=config).evaluate()) == {
+        "source_accuracy",
+        "source_loss",
+    }
+    assert "accuracy" in json.loads(
+        call("evaluate", "--workdir", tmp_path / "run", "--json").stdout
+    )

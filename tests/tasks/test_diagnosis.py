@@ -8,7 +8,9 @@ from PIL import Image
 
 from tests.support.processes import call, script, torchrun
 from tests.support.runs import newest, rows, toy_command, train
+from tests.support.shapes import write_domains
 from tests.support.tasks import TASKS, write_config, write_tuning
+from utils.diagnostics.settings import DebuggerConfig
 from utils.training.records import ArrayLog
 
 EVERYTHING = (
@@ -81,3 +83,12 @@ def test_diagnose_draws_a_finished_run_that_had_no_diagnostics(run):
     (record,) = ArrayLog(run / "diagnostics/step-00000030/record").read()
     assert record["loss0"][-1] > record["loss0"][0]  # Uphill along the gradient.
     assert (run / "checkpoints/latest/step-00000030.pt").read_bytes() == before
+
+
+def test_diagnostics_see_the_association_once_it_has_started(tmp_path):
+    trainer = train(tmp_path / "run", config=write_domains(tmp_path))
+    early, late = (
+        trainer.probe.norms(DebuggerConfig(), step)["grad_norms_sql2"] for step in (2, 12)
+    )
+    assert early["output.weight"] == pytest.approx(late["output.weight"])
+    assert early["embedder.0.weight"] != pytest.approx(late["embedder.0.weight"])

@@ -2,6 +2,7 @@ import json
 import math
 import pickle
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from data.tokenizer import Tokenizer, TokenizerConfig, train_tokenizer
 from data.tokens import find_rows, packed_row
 from tasks.registry import build_task, load_config, prepare_run
 from tests.support.processes import ROOT, call, script, torchrun
-from tests.support.runs import assert_same_run, rows, train
+from tests.support.runs import assert_same_run, make_trainer, newest, rows, train
 from tests.support.writing import prose, write_corpus
 
 
@@ -174,3 +175,38 @@ def test_mistakes_are_named_and_a_corrected_command_works(config, tmp_path):
     ):
         assert message in call(*command, override, status=2).stderr
     assert "Training a tokenizer of 285" in call(*command, "tokenizer.size=285").stderr
+
+
+def test_a_run_outlives_its_text_and_a_changed_text_is_noticed(config, tmp_path):
+    with closing(make_trainer(config=config, workdir=tmp_path / "run")) as trainer:
+        trainer.reset(tmp_path / "run")
+        (tmp_path / "text.txt").unlink()
+        trainer.run()
+    assert newest(tmp_path / "run")["step"] == 8
+    (tmp_path / "text.txt").write_text(prose(60))
+    assert "data has changed" in call("evaluate", "--workdir", tmp_path / "run").stderr
+
+
+def test_weights_keep_their_tokenizer(config, tmp_path):
+    train(tmp_path / "a", config=config)
+    original = (tmp_path / "a/sentencepiece_model").read_bytes()
+    (tmp_path / "text.txt").write_text(prose(seed=5))
+    command = ("train", "--config", config, "--workdir")
+    call(*command, tmp_path / "b", f"train.init_checkpoint={tmp_path}/a/weights.safetensors")
+    shutil.rmtree(tmp_path / "a/checkpoints")
+    call(*command, tmp_path / "a", status=2)
+    assert {(tmp_path / name / "sentencepiece_model").read_bytes() for name in "ab"} == {original}
+    said = call(*command, tmp_path / "b", f"tokenizer.vocab_path={config}", status=2).stderr
+    assert "another tokenizer" in said
+
+
+def test_a_run_inside_the_corpus_adds_nothing_to_it(config, tmp_path):
+    train(tmp_path / "run", f"data.root={tmp_path}", config=config)
+    assert list(tmp_path.glob("run/samples/*/*.txt"))
+    assert CorpusConfig(root=str(tmp_path)).files("test") == [tmp_path / "text.txt"]
+
+
+def test_utf8_that_was_cut_short_is_not_taken_for_windows_1252(config, tmp_path):
+    (tmp_path / "text.txt").write_bytes((prose() + "café").encode()[:-1])
+    said = call("train", "--config", config, "--workdir", tmp_path / "run", status=2).stderr
+    assert "UTF-8, except in line 121" in said

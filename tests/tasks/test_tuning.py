@@ -98,7 +98,10 @@ def test_any_task_can_be_tuned_and_then_steered(task, tmp_path, tiny_config):
     train(tmp_path / "policy", "train.steps=1", config=write_tuning(plain, tmp_path, **changes))
     steer = f"schedule={{name: policy, policy: {tmp_path}/policy}}"
     options = (steer, "optimizer.lr=4e-3", "train.steps=4", "train.eval_every=2")
-    call("train", "--config", plain, "--workdir", tmp_path / "run", *options)
+    command = ("train", "--config", plain, "--workdir", tmp_path / "run", *options)
+    if changes:  # When adapting, the loss that this policy observes is the target's.
+        assert "target's labels" in call(*command, status=2).stderr
+    call(*command, *(f"{key}=null" for key in changes))
     steps, rates = zip(
         *newest(tmp_path / "run")["history"]["train"]["training/learning_rate"], strict=True
     )
@@ -116,6 +119,8 @@ def test_a_steered_run_resumes_without_the_tuning_run(config, tmp_path):
     train(tmp_path / "b", *steer)
     assert_same_run(tmp_path / "a", tmp_path / "b")
     assert len({row["momentum"] for row in rows(tmp_path / "a")}) > 1
+    for change, message in (("train.eval_every=3", "2 -> 3"), ("schedule.policy=x", "follows")):
+        assert message in call(*toy_command(tmp_path / "b", *steer, change), status=2).stderr
     assert "holds no tuning run" in call(*toy_command(tmp_path / "c", *steer), status=2).stderr
 
 
@@ -157,3 +162,19 @@ def test_mistakes_are_named_before_training(config, tmp_path, overrides, message
     said = call("train", "--config", config, "--workdir", tmp_path / "run", *overrides, status=2)
     assert message in said.stderr
     assert not (tmp_path / "run/checkpoints").exists()
+
+
+def test_an_episode_that_diverges_goes_on_to_its_end(config, tmp_path):
+    environment = ardm.tuning_environment(config, tmp_path, "tuned.train.ema_decay=null")
+    environment.reset(seed=0)
+    environment.trainer.task.model[0].weight.data.fill_(math.nan)
+    steps = [environment.step([2]) for _ in range(2)]
+    assert [(s[0][:2].tolist(), s[1], s[2]) for s in steps] == [
+        ([0, 0], 0, False),
+        ([0, 0], 0, True),
+    ]
+
+
+def test_what_a_policy_observes_does_not_depend_on_the_logging(tmp_path):
+    histories = [train(tmp_path / str(n), f"train.log_every={n}").state.history for n in (1, 3)]
+    assert histories[0].state_dict() == histories[1].state_dict()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from utils.randomness import derive_seed
-from utils.training.loader import to_device
+from utils.training.loader import micro_batches, to_device
 from utils.training.task import Batch, Outcome
 
 
@@ -50,11 +50,10 @@ class Landscape:
     def _pieces(self, number: int) -> Iterator[tuple[Tensor, float]]:
         """The loss's total and count on each micro-batch of a batch."""
         batch = self._batches[number]
-        rows = len(next(iter(batch.values())))
-        for start in range(0, rows, size := self._size or rows):
-            piece = {name: tensor[start : start + size] for name, tensor in batch.items()}
+        pieces = micro_batches(batch, self._size, self.objective) if self._size else [batch]
+        for index, piece in enumerate(pieces):
             # The fused attention kernels have no second derivative.
-            with self._fixed_randomness(number, start), sdpa_kernel(SDPBackend.MATH):
+            with self._fixed_randomness(number, index), sdpa_kernel(SDPBackend.MATH):
                 outcome: Outcome = self.objective(to_device(piece, self.point.device))
             yield outcome.loss[0], float(outcome.loss[1])
 

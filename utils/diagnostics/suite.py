@@ -25,11 +25,12 @@ class Probe:
         self._size = config.diagnostics.micro_batch_size or micro_batch_size
         self._batches: list[Batch] = []
 
-    def _landscape(self, count: int, seed: int) -> Landscape:
+    def _landscape(self, count: int, seed: int, step: int) -> Landscape:
         if missing := range(len(self._batches), count):
             source, positions = self._task.batches(), range(self._config.train.batch_size)
-            self._batches += [source(step, positions) for step in missing]
-        return Landscape(self._task.objective, self._batches[:count], seed, self._size)
+            self._batches += [source(number, positions) for number in missing]
+        batches = [self._task.as_of(step, self._batches[n], n) for n in range(count)]
+        return Landscape(self._task.objective, batches, seed, self._size)
 
     def require_memory(self, settings: CurvatureConfig) -> None:
         tensors = [p for p in self._task.objective.parameters() if p.requires_grad]
@@ -37,11 +38,11 @@ class Probe:
         require_memory(settings, count, first.element_size(), free_memory(first.device))
 
     def norms(self, settings: DebuggerConfig, step: int) -> Record:
-        landscape = self._landscape(1, derive_seed(self._config.seed, step))
+        landscape = self._landscape(1, derive_seed(self._config.seed, step), step)
         return measure_norms(landscape, settings, self._optimizer)
 
     def curvature(self, settings: CurvatureConfig, step: int) -> Record:
-        landscape = self._landscape(settings.num_batches, self._config.seed)
+        landscape = self._landscape(settings.num_batches, self._config.seed, step)
         return {"step": step} | measure_curvature(landscape, self._optimizer, settings)
 
 

@@ -1,7 +1,9 @@
 """Text files as editors and spreadsheets save them."""
 
 import codecs
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -27,16 +29,36 @@ def _candidates(head: bytes) -> tuple[str, ...]:
     return ("utf-8-sig", "cp1252")
 
 
+def _decoded(path: Path, encoding: str, errors: str = "strict") -> Iterator[str]:
+    with path.open("rb") as file:
+        yield from codecs.iterdecode(iter(partial(file.read, _CHUNK), b""), encoding, errors)
+
+
+def _refuse_damaged_utf8(path: Path) -> None:
+    """Read as Windows-1252 for the sake of one bad byte, all its other accents would be garbled."""
+    good = bad = lines = first_bad = 0
+    for text in _decoded(path, "utf-8", "replace"):
+        if not bad and "\ufffd" in text:
+            first_bad = lines + text.partition("\ufffd")[0].count("\n") + 1
+        unreadable = text.count("\ufffd")
+        good += len(text) - len(text.encode("ascii", "ignore")) - unreadable
+        bad, lines = bad + unreadable, lines + text.count("\n")
+    if good > bad:
+        raise UserError(
+            f"{path} is UTF-8, except in line {first_bad:,}. Repair that, or drop the bad bytes "
+            "with: iconv -c -f utf-8 -t utf-8"
+        )
+
+
 def _encoding(path: Path) -> str:
     """The first that decodes the whole file."""
     with path.open("rb") as file:
-        for encoding in _candidates(file.read(_CHUNK)):
-            file.seek(0)
-            try:
-                for _ in codecs.iterdecode(iter(partial(file.read, _CHUNK), b""), encoding):
-                    pass
-            except UnicodeError:
-                continue
+        candidates = _candidates(file.read(_CHUNK))
+    for encoding in candidates:
+        if encoding == "cp1252":
+            _refuse_damaged_utf8(path)
+        with suppress(UnicodeError):
+            deque(_decoded(path, encoding), maxlen=0)
             return encoding
     raise UserError(f"{path} is not text in a known encoding. Save it as UTF-8.")
 

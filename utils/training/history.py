@@ -1,6 +1,7 @@
 """Every evaluated metric of a run, by mode and step. Checkpoints carry it."""
 
 import math
+from collections.abc import Mapping
 
 Series = list[tuple[int, float]]
 
@@ -11,6 +12,13 @@ class History:
 
     def append(self, mode: str, metric: str, step: int, value: float) -> None:
         self._modes.setdefault(mode, {}).setdefault(metric, []).append((step, float(value)))
+
+    def append_all(self, mode: str, step: int, values: Mapping[str, float]) -> None:
+        """A known metric that is absent, as after steps that were all skipped, gets NaN."""
+        for metric, value in (
+            dict.fromkeys(self._modes.get(mode, {}), math.nan) | dict(values)
+        ).items():
+            self.append(mode, metric, step, value)
 
     def get(self, mode: str, metric: str) -> Series:
         """A copy of the (step, value) pairs; empty if there are none."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import torch
+from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from utils.errors import ArdmError
+from utils.errors import ArdmError, UserError
 from utils.training.signals import ignore_signals
 from utils.training.task import Batch, Batches
 
@@ -55,3 +57,15 @@ def open_batches(
 def to_device(batch: Batch, device: torch.device) -> Batch:
     pinned = device.type == "cuda"
     return {name: tensor.to(device, non_blocking=pinned) for name, tensor in batch.items()}
+
+
+def micro_batches(batch: Batch, size: int, model: nn.Module) -> list[Batch]:
+    """Pieces of nearly equal size. They exceed `size` only to spare BatchNorm a single example."""
+    rows = len(next(iter(batch.values())))
+    count = -(-rows // size)
+    if count > rows // 2 and any(isinstance(module, nn.BatchNorm1d) for module in model.modules()):
+        count = rows // 2
+    if not count:
+        raise UserError("BatchNorm needs two examples in each process. Raise train.batch_size.")
+    edges = [rows * number // count for number in range(count + 1)]
+    return [{name: tensor[a:b] for name, tensor in batch.items()} for a, b in pairwise(edges)]

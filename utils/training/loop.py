@@ -36,6 +36,10 @@ def _due(count: int, interval: int) -> bool:
     return interval > 0 and count % interval == 0
 
 
+def _prefixed(group: str, values: dict[str, float]) -> dict[str, float]:
+    return {f"{group}/{name}": value for name, value in values.items()}
+
+
 class Trainer:
     """Call `reset` to open a run folder, then `run`, then `close`."""
 
@@ -92,7 +96,8 @@ class Trainer:
             self._say(f"Resuming at step {state.step} from {folder.latest.path(state.step)}.")
         elif init_checkpoint:
             start = self.world.on_first(lambda: initial_checkpoint(init_checkpoint, self._fresh))
-            state.restore(start, init_checkpoint)
+            # Steering starts from this run's own settings, not from the other's last ones.
+            state.restore(start | {"history": {}} if self._steering else start, init_checkpoint)
             self._say(f"Starting at step {state.step} from {init_checkpoint}.")
         else:
             state.restore(self._fresh, "this trainer")
@@ -132,6 +137,7 @@ class Trainer:
         gradient = updater.gradient(self.task.batches()(state.step, updater.positions), state.step)
         updater.discard()
         state.window.add(gradient.figures)
+        state.since_evaluation.add(gradient.figures)
         self._record(self.evaluate())
 
     def close(self) -> None:
@@ -217,6 +223,7 @@ class Trainer:
             if gradient.is_finite:
                 self.task.observe(gradient.records)
                 state.window.add(gradient.figures | rate)
+                state.since_evaluation.add(gradient.figures)
                 tally.skipped_in_a_row = 0
             else:
                 self._skip()
@@ -301,13 +308,10 @@ class Trainer:
             return
         state.progress.evaluation = results
         self.task.mark_evaluation(step)
-        for mode, group, values in (
-            ("train", "metrics", training),
-            ("train", "training", controls),
-            ("eval", "metrics", results),
-        ):
-            for name, value in values.items():
-                state.history.append(mode, f"{group}/{name}", step, value)
+        lately, state.since_evaluation = state.since_evaluation.means(), Totals()
+        learning = _prefixed("metrics", self.task.summarise_training(lately))
+        state.history.append_all("train", step, learning | _prefixed("training", controls))
+        state.history.append_all("eval", step, _prefixed("metrics", results))
         listed = ", ".join(f"{name} {value:.4g}" for name, value in results.items())
         self._say(f"Step {step}: validation {listed}")
         self._steer()

@@ -72,6 +72,9 @@ def own_checkpoint(
     before, now = stored["progress"]["total_steps"], current["progress"]["total_steps"]
     if now < before:
         changes["steps"] = f"train.steps: {before} -> {now}"
+    intervals = [state["config"]["train"]["eval_every"] for state in (stored, current)]
+    if config.schedule.policy and intervals[0] != intervals[1]:  # The policy acts at each.
+        changes["eval_every"] = "train.eval_every: {} -> {}".format(*intervals)
     if stored["progress"]["best"] is None:  # Nothing has been chosen by these yet.
         changes = {k: v for k, v in changes.items() if k not in _BEST_KEYS[:2]}
     if changes and folder.latest.steps() == [0] and not folder.has_trained():

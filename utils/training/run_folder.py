@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from utils.training.checkpoints import Series
 
 VERSION = 1
+LOCK = "train.lock"
 RUNS = Path("runs")
 _PACKAGES = ("torch", "torchaudio", "numpy", "numba")
 
@@ -98,7 +99,7 @@ class RunFolder:
                 f"{self.path} has a config.yaml but is not a run folder. Choose another --workdir."
             )
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = (self.path / "train.lock").open("ab")
+        lock = (self.path / LOCK).open("ab")
         try:
             _lock(lock)
         except OSError as error:

@@ -124,6 +124,9 @@ class RunConfig(Section):
             raise ValueError("Diagnostics and policies act at evaluations. Set train.eval_every.")
         return self
 
+    def require_fair(self, metric: str, use: str) -> None:
+        """Refuse an evaluated metric that must not influence training."""
+
     def fetch(self) -> None:
         """Download whichever data sets are absent."""
         for _, section in self:

@@ -40,7 +40,8 @@ class TrainingState:
         self.variances = variance and Variances(task.model, variance.ema_beta)
         self.step = 0  # The number of finished updates.
         self.history = History()
-        self.window = Totals()  # Training metrics since the last report.
+        self.window = Totals()  # Training metrics since the last report,
+        self.since_evaluation = Totals()  # and since the last entry of the history.
         self.progress = Progress(total_steps)
 
     @property
@@ -62,6 +63,7 @@ class TrainingState:
                 "task": self._task.state_dict(),
                 "history": self.history.state_dict(),
                 "window": self.window.pairs,
+                "since_evaluation": self.since_evaluation.pairs,
                 "progress": asdict(self.progress),
             }
         )
@@ -80,6 +82,7 @@ class TrainingState:
         self.step = checkpoint["step"]
         self.history.load_state_dict(checkpoint["history"])
         self.window.pairs = checkpoint["window"]
+        self.since_evaluation.pairs = checkpoint.get("since_evaluation", {})
         total_steps = self.progress.total_steps
         self.progress = Progress(**checkpoint["progress"] | {"total_steps": total_steps})
 

@@ -84,6 +84,10 @@ class Task(ABC):
         """Get ready for update t, before its batch is read. False passes over that update."""
         return True
 
+    def as_of(self, step: int, batch: Batch, number: int) -> Batch:
+        """Training batch `number`, brought up to date so that diagnostics see this step's loss."""
+        return batch
+
     def observe(self, records: dict[str, list[Any]]) -> None:  # noqa: B027
         """Take the records of a finished update, in the order of the global batch."""
 

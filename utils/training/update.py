@@ -16,7 +16,7 @@ from utils.randomness import derive_seed
 from utils.training.devices import examples_that_fit, uses_bfloat16
 from utils.training.distributed import World
 from utils.training.knobs import Knobs
-from utils.training.loader import to_device
+from utils.training.loader import micro_batches, to_device
 from utils.training.settings import RunConfig
 from utils.training.task import Batch, Outcome, Task
 from utils.training.totals import Totals
@@ -50,7 +50,7 @@ class Updater:
             )
         self._config, self._device, self._world = config, device, world
         self.bfloat16 = uses_bfloat16(config.precision, device)
-        self._first_step = True
+        self._model, self._first_step = task.model, True
         self.positions = world.share(config.train.batch_size)
         objective = task.objective.to(device).train()
         self._parameters = [p for p in objective.parameters() if p.requires_grad]
@@ -131,15 +131,14 @@ class Updater:
             torch.manual_seed(seed)
 
     def _backward(self, batch: Batch) -> list[Outcome]:
-        outcomes = []
-        starts = range(0, len(self.positions), self.micro_batch_size)
-        show = self._first_step and self._world.is_first and len(starts) > 1
-        self._first_step = False
+        pieces = micro_batches(batch, self.micro_batch_size, self._model)
+        show = self._first_step and self._world.is_first and len(pieces) > 1
+        self._first_step, numbers = False, range(len(pieces))
         # A recipe for many GPUs can spend hours on one step here, and should say so early.
-        for start in watched(starts, "first step", "micro-batch") if show else starts:
-            piece = {k: v[start : start + self.micro_batch_size] for k, v in batch.items()}
-            outcomes.append(self._accumulate(piece, last=start == starts[-1]))
-        return outcomes
+        return [
+            self._accumulate(pieces[number], last=number == numbers[-1])
+            for number in (watched(numbers, "first step", "micro-batch") if show else numbers)
+        ]
 
     def _accumulate(self, piece: Batch, last: bool) -> Outcome:
         """Gradients cross between processes once per update, with the last piece."""
