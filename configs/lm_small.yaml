@@ -13,7 +13,7 @@ model:
 optimizer: {name: adamw, lr: 5e-3, betas: [0.9, 0.98], weight_decay: 0.2, clip_norm: 1}
 schedule: {name: cosine, warmup_steps: 100}
 train:
-  steps: 4000
+  steps: 3000
   batch_size: 8
   ema_decay: 0.995
   eval_every: 500

@@ -2,14 +2,14 @@
 # data.root holds svhn.npz and mnist.npz, or the official files, which it fetches.
 task: classification
 data: {source: svhn, root: datasets/digits, download: true, balanced: true, augment: [jitter]}
-target: {source: mnist, download: true, augment: [jitter]}
+target: {source: mnist, download: true}
 images: {size: 32, colourise: true}
-model: {widths: [16, 32, 64], standardise: true}
-association: {delay: 600, growth: 600}
+model: {widths: [16, 32, 64], monochrome: true}
+association: {delay: 700, growth: 700}
 optimizer: {name: adam, lr: 1e-3, weight_decay: 1e-3}
 schedule: {name: delayed_cosine, final_lr: 1e-6}
 train:
-  steps: 5000
+  steps: 3000
   batch_size: 100
   ema_decay: null
   log_every: 1

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from data.samplers import class_weights
 from losses.association import AssociationConfig, walker_and_visit
 from losses.classification import ClassificationObjective, smoothed_cross_entropy
-from models.networks.convnet import ConvNet, ConvNetConfig
+from models.networks.convnet import ConvNet, ConvNetConfig, to_monochrome
 from utils.errors import UserError
 from utils.training.schedules import build_schedule
 from utils.training.settings import ScheduleConfig
@@ -27,9 +27,13 @@ def test_the_default_network_has_the_published_size():
         ConvNet(ConvNetConfig(), 28, 10)
 
 
-def test_a_standardising_network_ignores_brightness_and_contrast():
-    model, x = ConvNet(ConvNetConfig(standardise=True), 8, 3).eval(), torch.rand(2, 3, 8, 8)
-    torch.testing.assert_close(model(0.5 * x + 0.2)[1], model(x)[1], atol=0.02, rtol=0.01)
+def test_monochrome_recovers_a_figure_in_any_two_colours():
+    torch.manual_seed(0)
+    figure, (paper, ink) = torch.rand(1, 1, 8, 8) ** 4, torch.rand(2, 20, 3, 1, 1)
+    expected = (figure - figure.mean()) / figure.std(correction=0)
+    found = to_monochrome(torch.lerp(paper, ink, figure))
+    torch.testing.assert_close(found, expected.expand_as(found), atol=0.02, rtol=0)
+    assert to_monochrome(torch.full((1, 3, 8, 8), 0.5)).eq(0).all()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ precision: float32
 data: {{source: arrays, root: {folder}/source.npz, balanced: true}}
 target: {{source: arrays, root: {folder}/target.npz}}
 images: {{size: 8, colourise: true}}
-model: {{widths: [8], embedding: 8, standardise: true}}
+model: {{widths: [8], embedding: 8, monochrome: true}}
 association: {{delay: 2, growth: 4}}
 optimizer: {{name: adam, lr: 1e-2}}
 schedule: {{name: delayed_cosine}}

@@ -3,20 +3,20 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
-from utils.console import counted, duration, progress, say, warn
-from utils.diagnostics.suite import Diagnostics, Probe
-from utils.errors import DamageError, UserError, first_line
+from utils.console import counted, duration, progress, say
+from utils.diagnostics.suite import Probe
+from utils.errors import DamageError, UserError
 from utils.training.best import new_best
-from utils.training.checkpoints import Checkpoint, Series, export_weights
+from utils.training.checkpoints import Checkpoint
 from utils.training.distributed import World
 from utils.training.evaluation import evaluate
 from utils.training.loader import open_batches
-from utils.training.logs import RunLogs
 from utils.training.resume import initial_checkpoint, own_checkpoint
 from utils.training.run_folder import RunFolder
 from utils.training.schedules import Steering, build_schedule
@@ -27,9 +27,10 @@ from utils.training.task import Batch, Task
 from utils.training.timing import Stopwatch
 from utils.training.totals import Totals
 from utils.training.update import Updater
+from utils.training.writer import RunWriter
 
 ANNOUNCED_STEPS = 5
-_UNSAVED_SECONDS_AT_RISK = 300
+T = TypeVar("T")
 
 
 def _due(count: int, interval: int) -> bool:
@@ -67,12 +68,10 @@ class Trainer:
         self.probe = Probe(task, config, self.updater.optimizer, self.updater.micro_batch_size)
         if curvature := config.diagnostics.curvature:
             world.on_first(lambda: self.probe.require_memory(curvature))
-        self._diagnostics: Diagnostics | None = None
         self._folder: RunFolder | None = None
-        self._logs: RunLogs | None = None
+        self._writer: RunWriter | None = None  # Only the first process has one.
         self._watch = Stopwatch(0)
         self._half_updated = False
-        self._saved_step, self._saved_at = -1, time.monotonic()
 
     def reset(
         self, workdir: Path | None, init_checkpoint: Path | None = None, allow_changes: bool = False
@@ -105,23 +104,18 @@ class Trainer:
         self._steer()
         # A longer run is saved again at once, or a watcher would take it for finished.
         unchanged = own and own["progress"]["total_steps"] == self.total_steps
-        self._saved_step = state.step if unchanged else -1
         if folder:
-            self.world.on_first(lambda: self._open(folder))
+            self.world.on_first(lambda: self._open(folder, save=not unchanged))
 
-    def _open(self, folder: RunFolder) -> None:
+    def _open(self, folder: RunFolder, save: bool) -> None:
         state = self.state
         folder.acquire()
         folder.record_launch(self.config, state.step, self.world.size)
         folder.latest.set_aside_after(state.step)
         last_step = state.step - (not state.progress.reported or self._awaits_first_evaluation())
-        self._diagnostics = Diagnostics(self.probe, self.config, folder.diagnostics, last_step)
-        if self.config.train.summaries:
-            self._logs = RunLogs(folder.logs, last_step)
-            if state.step == 0:
-                self._logs.initialisation(self.config, self.task.model)
-        if self._saved_step != state.step:
-            self._save(folder.latest)
+        self._writer = RunWriter(folder, self.task, self.config, state, self.probe, last_step)
+        if save:
+            self._writer.save()
 
     def _steer(self) -> None:
         if self._steering:
@@ -141,10 +135,9 @@ class Trainer:
         self._record(self.evaluate())
 
     def close(self) -> None:
-        self._diagnostics = None
-        if self._logs:
-            self._logs.close()
-            self._logs = None
+        if self._writer:
+            self._writer.close()
+            self._writer = None
         if self._folder:
             self._folder.release()
 
@@ -161,17 +154,18 @@ class Trainer:
                     self._report()
                 stopped_by = self._train_until(end, requests)
             except BaseException:
-                self._save_after_failure()
+                if self._writer:
+                    self._writer.save_after_failure(state_is_whole=not self._half_updated)
                 raise
             finally:
                 self._watch.finish_trace()
-            self._on_first(self._finish)
+            self._write("checkpoint", RunWriter.finish)
         return stopped_by
 
     def _train_until(self, end: int, requests: Requests) -> int:
         state, settings, watch = self.state, self.config.train, self._watch
         steps = range(state.step, end)
-        self._saved_at, loss = time.monotonic(), math.nan
+        loss = math.nan
         source = (self.task.batches(), steps, self.updater.positions, self.config.data.workers)
         with (
             open_batches(*source, self.device) as batches,
@@ -191,14 +185,16 @@ class Trainer:
                 bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
                 bar.update()
                 # One process's signal or clock speaks for all, so they save at the same step.
-                overdue = 0 < settings.checkpoint_seconds < time.monotonic() - self._saved_at
-                save, requests.save = requests.save or (overdue and self.world.is_first), False
+                unsaved = self._writer.unsaved_seconds if self._writer else 0
+                save, requests.save = (
+                    requests.save or 0 < settings.checkpoint_seconds < unsaved,
+                    False,
+                )
                 wishes = self.world.gather((requests.stop, save))
                 if stopped_by := max(stop for stop, _ in wishes):
                     return stopped_by
                 if any(save for _, save in wishes) or _due(state.step, settings.checkpoint_every):
-                    with watch.phase("checkpoint"):
-                        self._on_first(lambda folder: self._save(folder.latest))
+                    self._write("checkpoint", RunWriter.save)
         return 0
 
     def _announce(self, loss: float, seconds: float, first: bool) -> None:
@@ -272,8 +268,7 @@ class Trainer:
         sampling = _due(state.step, settings.sample_every) or (last and settings.sample_every > 0)
         results = best = None
         if evaluating or sampling:
-            with self._watch.phase("checkpoint"):
-                self._on_first(self._save_before_pause)
+            self._write("checkpoint", RunWriter.save_before_pause)
         if evaluating:
             with self._watch.phase("evaluation"):
                 results = self.evaluate()
@@ -283,26 +278,20 @@ class Trainer:
         state.progress.reported = True
         if best is not None:
             state.progress.best = best
-            with self._watch.phase("checkpoint"):
-                self._on_first(lambda folder: self._save(folder.best))
+            self._write("checkpoint", RunWriter.save_best)
         if sampling:
-            with self._watch.phase("generation"):
-                self._on_first(self._illustrate)
+            self._write("generation", RunWriter.illustrate)
 
     def _record(self, results: dict[str, float] | None) -> None:
         state, step = self.state, self.state.step
         controls = self.schedule(max(0, step - 1))
         training = self.task.summarise_training(state.window.means())
         row = training | controls | {"skipped_steps": state.progress.skipped}
-        if results is not None and self._folder:
-            with self._watch.phase("evaluation"):
-                row |= self.world.on_first(lambda: self._diagnose(step))
-        if self._logs:
-            self._logs.report(step, row, results or state.progress.evaluation)
-            self._logs.timings(step, self._watch.lap(step))
-            if results is not None:
-                variances = state.variances.report() if state.variances else {}
-                self._logs.evaluation(step, results, self.task.model, variances)
+        if results is not None:
+            self.updater.knobs.set(controls)
+            row |= self._write("evaluation", RunWriter.diagnose) or {}
+        if self._writer:
+            self._writer.record(row, results, self._watch)
         state.window = Totals()
         if results is None:
             return
@@ -316,64 +305,12 @@ class Trainer:
         self._say(f"Step {step}: validation {listed}")
         self._steer()
 
-    def _diagnose(self, step: int) -> dict[str, float]:
-        return self._diagnostics.measure(step) if self._diagnostics else {}
-
-    def _illustrate(self, folder: RunFolder) -> None:
-        model = self.state.evaluated_model.eval()
-        try:
-            files = self.task.illustrate(model, folder.samples(self.state.step))
-        finally:
-            self.task.model.train()
-        if self._logs:
-            self._logs.samples(self.state.step, files)
-            self._logs.draw()
-
-    def _save(self, series: Series) -> None:
-        settings = self.config.train
-        if not settings.save or self._folder is None:
-            return
-        if self._logs:
-            self._logs.flush()
-        if self._diagnostics:
-            self._diagnostics.flush()
-        is_latest = series is self._folder.latest
-        if is_latest and self.state.progress.skipped_in_a_row:
-            return  # A run that has gone bad must not push its good checkpoints out.
-        series.save(self.state.snapshot(), settings.keep_checkpoints if is_latest else 1)
-        if is_latest:
-            self._saved_step, self._saved_at = self.state.step, time.monotonic()
-
-    def _save_before_pause(self, folder: RunFolder) -> None:
-        """A signal waits for evaluation and samples, but whoever sent it may not."""
-        if time.monotonic() - self._saved_at > _UNSAVED_SECONDS_AT_RISK:
-            self._save(folder.latest)
-
-    def _save_after_failure(self) -> None:
-        unsaved = self.state.step != self._saved_step
-        if self.world.is_first and self._folder and unsaved and not self._half_updated:
-            try:
-                self._save(self._folder.latest)
-            except Exception as error:  # The first failure is the one to raise.
-                warn(f"Could not save step {self.state.step}: {first_line(error)}.")
-        if self._logs:
-            with suppress(OSError):
-                self._logs.flush()
-
-    def _finish(self, folder: RunFolder) -> None:
-        settings, state = self.config.train, self.state
-        state.progress.skipped_in_a_row = 0
-        self._save(folder.latest)
-        if self._diagnostics and not settings.save:
-            self._diagnostics.flush()
-        if state.step >= self.total_steps and settings.export and not settings.dry_run:
-            export_weights(state.evaluated_model, folder.export, state.step)
-        if self._logs:
-            self._logs.draw()
-
-    def _on_first(self, work: Callable[[RunFolder], None]) -> None:
-        if folder := self._folder:
-            self.world.on_first(lambda: work(folder))
+    def _write(self, phase: str, work: Callable[[RunWriter], T]) -> T | None:
+        """In the first process, while the others wait for its result or its failure."""
+        if self._folder is None:
+            return None
+        with self._watch.phase(phase):
+            return self.world.on_first(lambda: work(self._writer) if self._writer else None)
 
     def _say(self, message: str) -> None:
         if self._speaks:
