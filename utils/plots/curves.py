@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -50,7 +51,14 @@ def draw_curves(rows: Rows, step: str, path: Path) -> None:
         for prefix in prefixes:
             steps, values = _series(rows, step, prefix + name)
             marker = "o" if prefix or len(steps) < 3 else None
-            axes.plot(steps, values, label=_VARIANTS[prefix], marker=marker, markersize=3)
+            order = list(_VARIANTS).index(prefix)
+            style: dict[str, Any] = {
+                "color": f"C{order}",
+                "zorder": 2 + order,
+                "marker": marker,
+                "markersize": 3,
+            }
+            axes.plot(steps, values, label=_VARIANTS[prefix], **style)
             later += [v for s, v in zip(steps, values, strict=True) if s > steps[-1] / 20]
         # The first steps' figures would flatten the rest of the curve.
         if name != "learning_rate" and len(later) > 10 and (span := float(np.ptp(later))):

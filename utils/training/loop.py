@@ -186,10 +186,8 @@ class Trainer:
                 bar.update()
                 # One process's signal or clock speaks for all, so they save at the same step.
                 unsaved = self._writer.unsaved_seconds if self._writer else 0
-                save, requests.save = (
-                    requests.save or 0 < settings.checkpoint_seconds < unsaved,
-                    False,
-                )
+                overdue = 0 < settings.checkpoint_seconds < unsaved
+                save, requests.save = requests.save or overdue, False
                 wishes = self.world.gather((requests.stop, save))
                 if stopped_by := max(stop for stop, _ in wishes):
                     return stopped_by
