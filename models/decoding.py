@@ -20,7 +20,7 @@ def keep_top(logits: Tensor, k: int) -> Tensor:
     return torch.full_like(logits, -math.inf).scatter_(-1, top.indices, top.values)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def generate(
     model: LanguageModel,
     prompt: Sequence[int],

@@ -24,9 +24,10 @@ class Cache:
         batch, heads, count, width = keys.shape
         if layer not in self.layers:
             self.layers[layer] = keys.new_empty(2, batch, heads, self.capacity, width)
-        stored = self.layers[layer][..., : self.length + count, :]
-        stored[0, ..., self.length :, :], stored[1, ..., self.length :, :] = keys, values
-        return stored[0], stored[1]
+        stored = self.layers[layer]
+        stored.narrow(3, self.length, count).copy_(torch.stack([keys, values]))
+        keys, values = stored.narrow(3, 0, self.length + count).unbind()
+        return keys, values
 
 
 @dataclass
@@ -35,13 +36,18 @@ class _Context:
 
     allowed: Tensor | None  # (B or 1, 1, queries, keys)
     causal: bool  # When `allowed` is None.
-    rotation: Tensor | None
+    rotation: tuple[Tensor, Tensor] | None
     cache: Cache | None
 
 
-def _rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    (sin, cos), (first, second) = rotation.to(x.dtype).chunk(2, dim=-1), x.chunk(2, dim=-1)
-    return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
+def _rotation(places: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """What multiplies each feature, and what multiplies its partner in the other half."""
+    sin, cos = sinusoids(places, width)[:, None].chunk(2, dim=-1)
+    return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+
+
+def _rotate(x: Tensor, own: Tensor, partner: Tensor) -> Tensor:
+    return x * own.to(x.dtype) + x.roll(x.shape[-1] // 2, dims=-1) * partner.to(x.dtype)
 
 
 class Layer(nn.Module):
@@ -63,9 +69,9 @@ class Layer(nn.Module):
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
         qkv = self.qkv(self.attention_norm(h)).unflatten(-1, (3, self._heads, -1))
-        queries, keys, values = qkv.permute(2, 0, 3, 1, 4)  # Each (B, heads, length, width).
-        if context.rotation is not None:
-            queries, keys = _rotate(queries, context.rotation), _rotate(keys, context.rotation)
+        pair, values = qkv.permute(2, 0, 3, 1, 4).split(2)  # Of (B, heads, length, width).
+        queries, keys = (_rotate(pair, *context.rotation) if context.rotation else pair).unbind()
+        values = values.squeeze(0)
         if context.cache:
             keys, values = context.cache.extend(self._number, keys, values)
         chance = self.dropout.p if self.training and self._drop_attention else 0.0
@@ -118,7 +124,7 @@ class Transformer(nn.Module):
         if self.places:
             h = h + self.places(numbers)
         elif config.positions == "rotary":
-            rotation = sinusoids(places, config.width // config.heads)[:, None]
+            rotation = _rotation(places, config.width // config.heads)
         else:
             h = h + sinusoids(places, config.width)
         context = _Context(allowed, causal and allowed is None, rotation, cache)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from utils.diagnostics.lanczos import ritz_pairs, spectral_density
 from utils.plots.charts import save_figure
@@ -46,7 +46,8 @@ def draw_norms(steps: Sequence[int], tree: Record, path: Path) -> None:
         values = np.ma.masked_less_equal(np.ma.masked_invalid(list(layers.values())), 0)
         top = values.max() if values.count() else 1
         scale = LogNorm(min(top / 10, max(values.min(), top / 1e6)) if values.count() else 0.1, top)
-        figure.colorbar(axes.imshow(values, norm=scale, aspect="auto"), location="bottom")
+        bar = figure.colorbar(axes.imshow(values, norm=scale, aspect="auto"), location="bottom")
+        bar.ax.xaxis.set_minor_formatter(NullFormatter())
         axes.set_xticks(columns, [str(steps[column]) for column in columns])
         axes.set_yticks(rows, [list(weights)[row] for row in rows], size=7, parse_math=False)
         axes.set(title=title, xlabel="step")
