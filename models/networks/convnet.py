@@ -36,7 +36,7 @@ def to_monochrome(images: Tensor) -> Tensor:
     shade = F.normalize(axes.take_along_dim(longest, dim=1), dim=2) @ pixels
     shade = shade * (shade.square().mean(dim=2, keepdim=True) + 1e-5).rsqrt()
     shade = torch.where(shade.pow(3).mean(dim=2, keepdim=True) < 0, -shade, shade)
-    return shade.unflatten(2, images.shape[2:])
+    return torch.unflatten(shade, 2, images.shape[2:])
 
 
 class ConvNet(nn.Module):
