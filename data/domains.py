@@ -14,7 +14,7 @@ from torch import Tensor
 
 from data.arrays import ArraysConfig
 from data.augment import find_augmentations
-from data.examples import SPLITS, Examples, Joined, SourceConfig
+from data.examples import Examples, Joined, SourceConfig
 from utils.config import Positive, Section
 from utils.console import warn
 from utils.errors import UserError, suggestion
@@ -92,12 +92,6 @@ class Domain:
             raise UserError(
                 f"{stray} in the {self.role} data has no class. Move it into a class's subfolder."
             )
-
-    def describe(self) -> dict[str, dict[str, int] | dict[str, str]]:
-        return {
-            "examples": {split: len(self.splits[split]) for split in SPLITS},
-            "fingerprint": {split: self.splits[split].fingerprint() for split in SPLITS},
-        }
 
     def read(
         self, split: str, indices: Sequence[int], rngs: Sequence[np.random.Generator], augment: bool

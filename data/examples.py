@@ -126,6 +126,14 @@ class SourceConfig(RootedConfig):
         return [split_of[group] for group in groups]
 
 
+def describe_splits(splits: dict[str, Examples]) -> dict[str, Any]:
+    """What a checkpoint keeps, to notice other data."""
+    return {
+        "examples": {name: len(splits[name]) for name in SPLITS},
+        "fingerprint": {name: splits[name].fingerprint() for name in SPLITS},
+    }
+
+
 def digest(parts: Iterable[str | NDArray[Any]]) -> str:
     hasher = hashlib.sha256()
     for part in parts:

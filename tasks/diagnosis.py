@@ -27,9 +27,7 @@ _STEPS_FOR_SHARPNESS = 10  # The largest eigenvalue is the first to converge.
 
 def _earlier(run: Run, known: set[int]) -> Iterator[Checkpoint]:
     """The kept checkpoints before the chosen one, at steps that are not `known` yet."""
-    paths = {
-        s: series.path(s) for series in (run.folder.best, run.folder.latest) for s in series.steps()
-    }
+    paths = run.folder.kept()
     for step in sorted(paths.keys() - known):
         # Before its first step, a tuning run has no episodes to measure on.
         if step < run.step and (step or run.config.task != "tuning"):

@@ -56,11 +56,11 @@ def _choose_checkpoint(folder: RunFolder, which: str | None) -> Checkpoint:
             remedy = "Set train.best_metric to keep one." if which == "best" else "Train it first."
             raise UserError(f"{folder.path} has no {which or 'latest'} checkpoint. {remedy}")
         return checkpoint
-    kept = {step: series for series in (folder.best, folder.latest) for step in series.steps()}
+    kept = folder.kept()
     if not str(which).isdecimal() or (step := int(str(which))) not in kept:
         choices = ", ".join(["best", *map(str, sorted(kept))])
         raise UserError(f"{folder.path} has no checkpoint {which}. Choose from {choices}.")
-    return read_checkpoint(kept[step].path(step))
+    return read_checkpoint(kept[step])
 
 
 @dataclass(frozen=True)

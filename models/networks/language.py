@@ -1,14 +1,13 @@
 """The Transformer as a causal language model."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from models.networks.layers import xavier_linear
-from models.networks.settings import TransformerSettings, Width
+from models.networks.settings import Layers, MlpWidth, TransformerSettings, Width
 from models.networks.transformer import Cache, Transformer
 from utils.config import Fraction, Positive
 
@@ -17,9 +16,9 @@ class LanguageModelConfig(TransformerSettings):
     """The defaults are those of the One Billion Word recipe."""
 
     width: Width = 512
-    layers: Annotated[Positive, Field(le=256)] = 6
+    layers: Layers = 6
     heads: Positive = 8
-    mlp: Annotated[Positive, Field(le=65536)] = 2048
+    mlp: MlpWidth = 2048
     activation: Literal["gelu", "relu"] = "relu"
     dropout: Fraction = 0.1
     logits_via_embedding: bool = False

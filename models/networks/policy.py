@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from models.networks.layers import zeroed
-from models.networks.settings import TransformerSettings, Width
+from models.networks.settings import Layers, MlpWidth, TransformerSettings, Width
 from models.networks.transformer import Transformer
 from utils.config import Positive
 from utils.errors import UserError
@@ -19,9 +19,9 @@ from utils.tuning.controls import Interface
 
 class PolicyConfig(TransformerSettings):
     width: Width = 64
-    layers: Annotated[Positive, Field(le=256)] = 1
+    layers: Layers = 1
     heads: Positive = 2
-    mlp: Annotated[Positive, Field(le=65536)] = 128
+    mlp: MlpWidth = 128
     vocabulary: Annotated[Positive, Field(ge=2, le=4096)] | None = None  # Serialises observations.
     digits: Annotated[Positive, Field(le=4)] = 2
 

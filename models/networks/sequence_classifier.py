@@ -1,14 +1,13 @@
 """The Transformer as a classifier of token sequences, in which 0 is padding."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from models.networks.layers import xavier_linear
-from models.networks.settings import TransformerSettings, Width
+from models.networks.settings import Layers, MlpWidth, TransformerSettings, Width
 from models.networks.transformer import Transformer
 from utils.config import Fraction, Positive
 
@@ -17,9 +16,9 @@ class SequenceClassifierConfig(TransformerSettings):
     """The defaults are Long Range Arena's for ListOps."""
 
     width: Width = 512
-    layers: Annotated[Positive, Field(le=256)] = 4
+    layers: Layers = 4
     heads: Positive = 8
-    mlp: Annotated[Positive, Field(le=65536)] = 1024
+    mlp: MlpWidth = 1024
     activation: Literal["gelu", "relu"] = "relu"
     dropout: Fraction = 0.1
     pooling: Literal["first", "mean"] = "first"  # A learned vector in front, or the real tokens.

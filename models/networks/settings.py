@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 Width = Annotated[Positive, Field(multiple_of=8, le=16384)]
+Layers = Annotated[Positive, Field(le=256)]
+MlpWidth = Annotated[Positive, Field(le=65536)]
 Depth = Annotated[Natural, Field(le=256)]
 
 
@@ -103,9 +105,9 @@ class TransformerSettings(Section):
     """What every use of the Transformer shares. The defaults are the ARDM paper's."""
 
     width: Width = 768
-    layers: Annotated[Positive, Field(le=256)] = 12
+    layers: Layers = 12
     heads: Positive = 12
-    mlp: Annotated[Positive, Field(le=65536)] = 3072
+    mlp: MlpWidth = 3072
     activation: Literal["gelu", "relu"] = "gelu"
     positions: Literal["sinusoidal", "rotary", "learned"] = "sinusoidal"
     dropout: Fraction = 0.0

@@ -1,7 +1,6 @@
 """The ARDM as a task of the training loop."""
 
 import copy
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from torch import nn
 
 from data.augment import find_augmentations
-from data.examples import SPLITS, Dataset
+from data.examples import Dataset, describe_splits
 from data.samplers import EpochSampler, class_weights
 from losses.ardm import ArdmObjective, causal_bits, estimate
 from models.ardm.kl_tracker import KlTracker
@@ -23,6 +22,7 @@ from utils.errors import UserError
 from utils.randomness import generator
 from utils.space import Space
 from utils.training.task import Batch, Batches, Ratio, Task, collate
+from utils.training.totals import standard_error
 
 
 class ArdmTask(Task):
@@ -60,12 +60,7 @@ class ArdmTask(Task):
 
     @cached_property
     def _description(self) -> dict[str, Any]:
-        splits = self.data.splits
-        return {
-            "space": self.space.to_dict(),
-            "examples": {name: len(splits[name]) for name in SPLITS},
-            "fingerprint": {name: splits[name].fingerprint() for name in SPLITS},
-        }
+        return {"space": self.space.to_dict()} | describe_splits(self.data.splits)
 
     def describe_data(self) -> dict[str, Any]:
         return self._description
@@ -125,8 +120,7 @@ class ArdmTask(Task):
 
     def summarise(self, means: dict[str, float], examples: int) -> dict[str, float]:
         """Examples have independent draws, so their spread includes the estimate's own noise."""
-        variance = max(0.0, means["square"] - means["bpd"] * means["bpd"])
-        stderr = math.sqrt(variance / (examples - 1)) if examples > 1 else math.nan
+        stderr = standard_error(means["bpd"], means["square"], examples)
         return {"bpd": means["bpd"], "bpd_stderr": stderr}
 
     def observe(self, records: dict[str, list[Any]]) -> None:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data.domains import UNLABELLED, Domain
+from data.examples import describe_splits
 from losses.classification import ClassificationObjective
 from models.networks.convnet import ConvNet
 from tasks.classification.batches import Stream, TrainingBatches, main_rows
@@ -65,7 +66,9 @@ class ClassificationTask(Task):
     @cached_property
     def _description(self) -> dict[str, Any]:
         domains = self.domains | self._trained_on
-        return {"classes": self.classes} | {role: d.describe() for role, d in domains.items()}
+        return {"classes": self.classes} | {
+            role: describe_splits(d.splits) for role, d in domains.items()
+        }
 
     def describe_data(self) -> dict[str, Any]:
         return self._description

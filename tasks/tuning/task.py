@@ -1,6 +1,5 @@
 """PPO as a task of the training loop. An epoch plays episodes, and then learns from them."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +17,7 @@ from utils.randomness import derive_seed, generator
 from utils.training.distributed import World
 from utils.training.loader import to_device
 from utils.training.task import Batch, Batches, Ratio, Task, collate
+from utils.training.totals import standard_error
 from utils.tuning.environment import TuningEnvironment
 from utils.tuning.steering import Policy
 
@@ -141,8 +141,7 @@ class TuningTask(Task):
     def summarise(self, means: dict[str, float], examples: int) -> dict[str, float]:
         figures: dict[str, float] = {}
         for name in (name for name in means if not name.endswith("_square")):
-            variance = max(0.0, means[f"{name}_square"] - means[name] ** 2)
-            error = math.sqrt(variance / (examples - 1)) if examples > 1 else math.nan
+            error = standard_error(means[name], means[f"{name}_square"], examples)
             figures |= {name: means[name], f"{name}_stderr": error}
         return figures
 

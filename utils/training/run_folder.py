@@ -76,6 +76,10 @@ class RunFolder:
             raise UserError(f"{folder.path} is not a run folder. {remedy}")
         return folder
 
+    def kept(self) -> dict[int, Path]:
+        """Every checkpoint's file, by its step."""
+        return {s: series.path(s) for series in (self.best, self.latest) for s in series.steps()}
+
     def samples(self, step: int) -> Path:
         return self.path / "samples" / f"step-{step:08d}"
 

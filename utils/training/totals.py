@@ -16,3 +16,9 @@ class Totals:
 
     def means(self) -> dict[str, float]:
         return {name: t / count if count else math.nan for name, (t, count) in self.pairs.items()}
+
+
+def standard_error(mean: float, mean_square: float, count: int) -> float:
+    """Of a mean over independent examples."""
+    variance = max(0.0, mean_square - mean * mean)
+    return math.sqrt(variance / (count - 1)) if count > 1 else math.nan
