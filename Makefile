@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := --workdir runs/demo
 
-.PHONY: demo install test lint test-bounds test-arm
+.PHONY: demo install test lint wheel test-wheel test-cuda test-bounds test-arm fuzz
 
 # A stamp for each requirements file, so that pip runs again only when one has changed.
 .venv/%.installed: %.txt requirements.txt
@@ -21,7 +21,26 @@ demo: install
 	@echo "Pictures: runs/demo/samples.png, runs/demo/logs/curves.png and runs/demo/samples/"
 
 test: .venv/requirements-dev.installed
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 -m "not wheel"
+
+wheel: .venv/requirements-dev.installed
+	$(BIN)/pip wheel --no-deps --no-build-isolation -w dist .
+
+test-wheel: .venv/requirements-dev.installed
+	$(BIN)/python -m pytest -m wheel
+
+# On a machine with an NVIDIA GPU: its tests, then the pace of the published recipes.
+test-cuda: .venv/requirements-dev.installed
+	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no CUDA device.")'
+	$(BIN)/python -m pytest -m cuda
+	$(BIN)/python -m benchmarks.recipes
+	$(BIN)/python -m benchmarks.recipes compile=true
+
+# Each parser for FUZZ_SECONDS, under a memory cap. `make -j2 fuzz` runs two at a time.
+FUZZ_SECONDS ?= 600
+fuzz: $(addprefix fuzz-,container png wav pnm listops)
+fuzz-%: .venv/requirements-fuzz.installed
+	$(BIN)/python -m tests.fuzzing.engine $* build/fuzz/$* -max_total_time=$(FUZZ_SECONDS)
 
 lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .
@@ -29,7 +48,7 @@ lint: .venv/requirements-dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The codec's tests again, with numba checking every index. 
+# The codec's tests again, with numba checking every index.
 test-bounds: .venv/requirements-dev.installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 \
 		tests/models/codec tests/utils/coding tests/utils/formats

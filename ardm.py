@@ -1,22 +1,21 @@
-"""The Python API. docs/api.md describes each name; torch is imported only where it is needed."""
+"""The Python API. docs/api.md describes each name. Each imports what it needs when it is used."""
 
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from numpy.typing import NDArray
-
-from data.examples import Dataset, Examples, SourceConfig
-from models.codec import in_memory
-from models.codec.engines import Engines
-from models.codec.model_file import ModelFile
-from models.networks.settings import Ports
 from utils.errors import ArdmError, DamageError, UserError
-from utils.space import Space
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from data.examples import Dataset, Examples
+    from data.settings import SourceConfig
+    from models.codec.engines import Engines
+    from models.networks.settings import Ports
     from tasks.ardm.trained import TrainedModel
+    from utils.space import Space
     from utils.tuning.environment import TuningEnvironment
 
 __all__ = [
@@ -42,6 +41,17 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 ClassT = TypeVar("ClassT", bound=type[Any])
 
 
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'ardm' has no attribute {name!r}")
+    from data.examples import Dataset, Examples
+    from data.settings import SourceConfig
+    from models.networks.settings import Ports
+    from utils.space import Space
+
+    return {each.__name__: each for each in (Dataset, Examples, Ports, SourceConfig, Space)}[name]
+
+
 def load(
     workdir: Location,
     *,
@@ -57,12 +67,19 @@ def load(
     return TrainedModel(RunChoice(Path(workdir), which, ema, device).open())
 
 
-def _model(path: Location | None) -> ModelFile | None:
-    return None if path is None else ModelFile.read(Path(path).expanduser())
+def _engines(
+    model: Location | None, level: str | None = None, budget: int | None = None
+) -> "Engines":
+    from models.codec.engines import Engines
+    from models.codec.model_file import ModelFile
+
+    return Engines(
+        None if model is None else ModelFile.read(Path(model).expanduser()), level, budget
+    )
 
 
 def compress(
-    data: bytes | NDArray[Any],
+    data: "bytes | NDArray[Any]",
     *,
     level: str | None = None,
     budget: int | None = None,
@@ -70,12 +87,16 @@ def compress(
     exact: bool = True,
 ) -> bytes:
     """An `.ardm` file's bytes. With `exact=False` a PNG is smaller, but keeps only its content."""
-    return in_memory.compress(data, Engines(_model(model), level, budget), exact)
+    from models.codec import in_memory
+
+    return in_memory.compress(data, _engines(model, level, budget), exact)
 
 
-def decompress(data: bytes, *, model: Location | None = None) -> bytes | NDArray[Any]:
+def decompress(data: bytes, *, model: Location | None = None) -> "bytes | NDArray[Any]":
     """What `compress` was given: bytes, or an array of the same shape and type."""
-    return in_memory.decompress(data, Engines(_model(model)))
+    from models.codec import in_memory
+
+    return in_memory.decompress(data, _engines(model))
 
 
 def tuning_environment(config: Location, workdir: Location, *overrides: str) -> "TuningEnvironment":

@@ -122,7 +122,7 @@ def _draw(results: Sequence[Measurement], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-    from utils.plots.charts import save_figure
+    from utils.plots.saving import save_figure
 
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.add_subplot()

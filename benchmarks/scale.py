@@ -1,4 +1,4 @@
-"""Time and peak memory of compress.py as its input grows to 24 megapixels or an hour of sound.
+"""Time and peak memory as a job grows tenfold: a picture, a recording, a data set and a run.
 
   python -m benchmarks.scale PHOTO.png SOUND.wav
 
@@ -11,13 +11,22 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import soundfile
 
-COMPRESS = Path(__file__).parents[1] / "compress.py"
+ROOT = Path(__file__).parents[1]
+_TINY_RUN = (
+    "model.network={name: unet, widths: [8], blocks: [0], attention: false, output_kernel: 1}",
+    "loss.units=8",
+    "train.batch_size=2",
+    "train.eval_examples=16",
+    "train.eval_every=200",
+    "train.checkpoint_every=200",
+)
 RNG = np.random.default_rng(0)
 
 
@@ -41,8 +50,8 @@ def _sounds(source: Path, folder: Path) -> Iterator[tuple[str, Path]]:
         yield f"{minutes} minutes, {rate} Hz, {sound.shape[1]} channels", folder / "in.wav"
 
 
-def _run(*arguments: object) -> str:
-    command = ["time", "-f", "%e %M", sys.executable, COMPRESS, "--force", *arguments]
+def _run(script: str, *arguments: object) -> str:
+    command = ["time", "-f", "%e %M", sys.executable, ROOT / script, *arguments]
     report = subprocess.run([*map(str, command)], capture_output=True, text=True, check=True).stderr
     seconds, kilobytes = report.split()[-2:]
     return f"{float(seconds):.1f} s, {int(kilobytes) // 1024} MB"
@@ -55,6 +64,15 @@ def _same(original: Path, restored: Path) -> bool:
     return np.array_equal(before, after)
 
 
+def _train(folder: Path, examples: int, steps: int) -> str:
+    """A tiny network, so that the trainer's own costs show."""
+    np.save(folder / "data.npy", RNG.integers(256, size=(examples, 16, 16, 3), dtype=np.uint8))
+    job = ("--config", ROOT / "configs/arrays.yaml", "--workdir", folder / f"{examples}-{steps}")
+    return _run(
+        "train.py", *job, f"data.root={folder}/data.npy", f"train.steps={steps}", *_TINY_RUN
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+", type=Path, help="an RGB PNG, or a 16-bit WAV")
@@ -65,11 +83,15 @@ def main() -> None:
         folder = Path(name)
         for source in args.sources:
             for label, path in (_sounds if source.suffix == ".wav" else _pictures)(source, folder):
-                packing = _run(path, "-o", folder / "packed", "--level", args.level)
-                unpacking = _run("-d", folder / "packed", "-o", folder / "back")
+                packed, compress = folder / "packed", partial(_run, "compress.py", "--force")
+                packing = compress(path, "-o", packed, "--level", args.level)
+                unpacking = compress("-d", packed, "-o", folder / "back")
                 if not _same(path, folder / "back"):
                     raise SystemExit(f"{label} did not come back.")
                 print(f"| {label} | {packing} | {unpacking} |", flush=True)
+        print("\n| Images | Steps | Train |\n|---|---|---|")
+        for examples, steps in ((50_000, 1000), (500_000, 1000), (50_000, 10_000)):
+            print(f"| {examples:,} | {steps:,} | {_train(folder, examples, steps)} |", flush=True)
 
 
 if __name__ == "__main__":

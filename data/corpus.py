@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from data.examples import RootedConfig, digest
+from data.examples import digest
+from data.settings import RootedConfig
 from data.texts import text_files
 from utils.config import Positive
 from utils.console import progress

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from data.arrays import ArraysConfig
 from data.augment import find_augmentations
-from data.examples import Examples, Joined, SourceConfig
+from data.examples import Examples, Joined
+from data.settings import SourceConfig
 from utils.config import Positive, Section
 from utils.console import warn
 from utils.errors import UserError, suggestion

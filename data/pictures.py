@@ -10,17 +10,9 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import Field
 
-from data.examples import (
-    SPLIT_NAMES,
-    SPLITS,
-    Dataset,
-    Examples,
-    SourceConfig,
-    Values,
-    data_files,
-    digest,
-    report_files,
-)
+from data.examples import SPLIT_NAMES, SPLITS, Dataset, Examples, Values, digest
+from data.folders import data_files, report_files
+from data.settings import SourceConfig
 from utils.config import Positive
 from utils.console import progress
 from utils.errors import UserError
@@ -61,16 +53,18 @@ class Crops(Examples):
         return digest(self.read(index) for index in range(len(self)))
 
 
-def open_picture(path: Path, channels: int) -> tuple[Image.Image, str]:
-    """The picture upright in 8-bit grey or RGB, and the mode that it had."""
+def open_upright(path: Path) -> Image.Image:
     with Image.open(path) as file:
-        picture = ImageOps.exif_transpose(file)
-    mode = picture.mode
-    if mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
+        return ImageOps.exif_transpose(file)
+
+
+def to_channels(picture: Image.Image, channels: int) -> Image.Image:
+    """As 8-bit grey or RGB."""
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
         picture = Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
     elif picture.has_transparency_data:
         picture = picture.convert("RGBA")
-    return picture.convert("RGB" if channels == 3 else "L"), mode
+    return picture.convert("RGB" if channels == 3 else "L")
 
 
 def _folders(parent: Path) -> list[Path]:
@@ -123,12 +117,13 @@ class PicturesConfig(SourceConfig):
                 name = relative.as_posix()
                 bar.update()
                 try:
-                    picture, mode = open_picture(file, 3 if self.colour else 1)
+                    original = open_upright(file)
+                    picture = to_channels(original, 3 if self.colour else 1)
                 except Exception:  # Pillow's decoders raise all kinds.
                     skipped["unreadable"].append(name)
                     continue
-                if mode != picture.mode:
-                    converted[f"mode {mode} to {picture.mode}"].append(name)
+                if original.mode != picture.mode:
+                    converted[f"mode {original.mode} to {picture.mode}"].append(name)
                 if self.fit == "resize" and picture.size != (self.size, self.size):
                     converted[f"resized to {self.size}x{self.size}"].append(name)
                 folders = list(relative.parts[:-1])

@@ -11,16 +11,9 @@ import numpy as np
 import soundfile
 from pydantic import Field
 
-from data.examples import (
-    SPLITS,
-    Dataset,
-    Examples,
-    SourceConfig,
-    Values,
-    data_files,
-    digest,
-    report_files,
-)
+from data.examples import SPLITS, Dataset, Examples, Values, digest
+from data.folders import data_files, report_files
+from data.settings import SourceConfig
 from utils.config import Positive
 from utils.errors import UserError, first_line
 from utils.formats.text import read_text

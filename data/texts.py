@@ -2,13 +2,15 @@
 
 import zipfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from data import symbols
-from data.examples import SPLITS, Dataset, Examples, SourceConfig, Values, data_files, digest
+from data.examples import SPLITS, Dataset, Examples, Values, digest
+from data.folders import data_files
+from data.settings import SourceConfig
 from utils.config import Positive
 from utils.errors import UserError, first_line
 from utils.formats.text import read_text
@@ -52,6 +54,13 @@ class TextsConfig(SourceConfig):
     length: Annotated[Positive, Field(le=65536)] = 256
     alphabet: Literal["bytes", "text8"] = "bytes"
     held_out: Positive = 200 * 1024  # For test the last symbols, for validation those before.
+
+    @model_validator(mode="after")
+    def _splits_by_length(self) -> Self:
+        for key in ("validation_share", "test_share"):
+            if getattr(self, key) != SourceConfig.model_fields[key].default:
+                raise ValueError(f"data.{key} does not apply to text. Set data.held_out instead.")
+        return self
 
     def _read(self, path: Path) -> str:
         if path.suffix.lower() != ".zip":

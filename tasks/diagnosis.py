@@ -29,8 +29,7 @@ def _earlier(run: Run, known: set[int]) -> Iterator[Checkpoint]:
     """The kept checkpoints before the chosen one, at steps that are not `known` yet."""
     paths = run.folder.kept()
     for step in sorted(paths.keys() - known):
-        # Before its first step, a tuning run has no episodes to measure on.
-        if step < run.step and (step or run.config.task != "tuning"):
+        if step < run.step and (step or not run.task.makes_its_data):
             try:
                 yield read_checkpoint(paths[step])
             except (DamageError, FileNotFoundError):

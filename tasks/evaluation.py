@@ -11,19 +11,12 @@ from tasks.classification.evaluation import report_classifier
 from tasks.classification.task import ClassificationTask
 from tasks.diagnosis import diagnose
 from tasks.language.task import LanguageTask
-from tasks.reports import Report, Request
+from tasks.reports import Report, Request, score_split
 from tasks.run import Run
 from utils.console import warn
 from utils.training.best import new_best
-from utils.training.evaluation import evaluate, spread_indices
 from utils.training.records import STEP, Table
 from utils.training.summaries import Summaries
-
-
-def _report_scores(run: Run, request: Request) -> Report:
-    task, split, limit, size = run.task, request.split, request.limit, run.config.train.batch_size
-    figures = evaluate(task, task.model, split, batch_size=size, limit=limit, show_progress=True)
-    return Report(len(spread_indices(task.count(split), limit)), figures)
 
 
 def evaluate_run(run: Run, request: Request) -> Report:
@@ -40,10 +33,10 @@ def evaluate_run(run: Run, request: Request) -> Report:
         request.allow("language", "data")
         with tempfile.TemporaryDirectory() as scratch:
             run.task.add_text(request.data, Path(scratch))
-            report = _report_scores(run, request)
+            report = score_split(run.task, request, run.config.train.batch_size)
     else:
         request.allow(run.config.task)
-        report = _report_scores(run, request)
+        report = score_split(run.task, request, run.config.train.batch_size)
     if request.diagnose:
         more = diagnose(run)
         report = Report(report.examples, report.figures | more.figures, report.files + more.files)

@@ -10,10 +10,11 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from data.examples import SPLITS, RootedConfig, digest
+from data.examples import SPLITS, digest
 from data.listops.expressions import SYMBOLS, Expression, GeneratorConfig, generate
 from data.listops.files import TSV_NAMES, read_tsv
 from data.samplers import EpochSampler, class_weights
+from data.settings import RootedConfig
 from losses.classification import SequenceObjective, score_sequences
 from models.networks.sequence_classifier import SequenceClassifier, SequenceClassifierConfig
 from utils.config import Positive

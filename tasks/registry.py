@@ -19,6 +19,7 @@ from tasks.tuning.episodes import prepare as prepare_tuning
 from tasks.tuning.policies import copy_policy
 from tasks.tuning.settings import TuningConfig
 from tasks.tuning.task import TuningTask
+from utils.bundled import locate_config
 from utils.config import apply_overrides, read_settings, validate
 from utils.errors import UserError, suggestion
 from utils.randomness import derive_seed
@@ -52,7 +53,7 @@ def check_config(settings: Mapping[str, Any]) -> RunConfig:
 
 
 def load_config(path: Path, overrides: Sequence[str] = ()) -> RunConfig:
-    settings = read_settings(path)
+    settings = read_settings(locate_config(path))
     for override in overrides:
         other = {"train.steps": "epochs", "train.epochs": "steps"}.get(override.partition("=")[0])
         if other and isinstance(settings.get("train"), dict):

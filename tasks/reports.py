@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from utils.errors import UserError
+from utils.training.evaluation import evaluate, spread_indices
+from utils.training.task import Task
 
 _FLAGS = ("data", "budget", "extensive", "passes", "ensemble", "predictions")
 
@@ -35,3 +37,11 @@ class Report:
     examples: int
     figures: dict[str, float]
     files: list[Path] = field(default_factory=list)
+
+
+def score_split(task: Task, request: Request, batch_size: int) -> Report:
+    split, limit = request.split, request.limit
+    figures = evaluate(
+        task, task.model, split, batch_size=batch_size, limit=limit, show_progress=True
+    )
+    return Report(len(spread_indices(task.count(split), limit)), figures)

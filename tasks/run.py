@@ -13,12 +13,13 @@ from utils.allocator import keep_freed_memory
 from utils.config import read_settings
 from utils.console import say
 from utils.errors import UserError
-from utils.training.checkpoints import Checkpoint, load_weights, read_checkpoint
+from utils.training.checkpoints import Checkpoint, read_checkpoint
 from utils.training.devices import choose_device
 from utils.training.run_folder import RunFolder
 from utils.training.settings import RunConfig
 from utils.training.task import Task
 from utils.training.watch import follow
+from utils.training.weights import load_weights
 
 
 @dataclass

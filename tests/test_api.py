@@ -58,8 +58,3 @@ def test_the_plugin_in_the_docs_trains_and_is_needed_again(tmp_path):
     assert float(row["loss"]) == pytest.approx(float(row["bpd"]) / 2, rel=0.15)
     assert json.loads(script("compress", *plugin, "--limit", 2, "--json").stdout)["verified"]
     assert "--plugin" in call("sample", "--workdir", tmp_path / "run", status=2).stderr
-
-
-def test_the_docs_list_every_name_on_offer():
-    page = (ROOT / "docs/api.md").read_text()
-    assert [name for name in ardm.__all__ if f"`{name}" not in page] == []

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and folders walked the same way everywhere."""
+"""Files that appear whole or not at all."""
 
 import hashlib
 import os
@@ -57,18 +57,3 @@ def remove_partials(folder: Path) -> None:
         writer = partial.name.removesuffix(PARTIAL_SUFFIX).rpartition("-")[2]
         if writer.isdecimal() and not psutil.pid_exists(int(writer)):
             partial.unlink(missing_ok=True)
-
-
-def visible_files(root: Path) -> list[Path]:
-    """Every file below `root` in sorted order, less hidden ones such as `._x.png`."""
-    found: list[Path] = []
-    visited: set[Path] = set()
-    for name, folders, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in visited:  # A link has led back to a folder already read.
-            folders.clear()
-            continue
-        visited.add(folder.resolve())
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "__MACOSX")
-        found += [folder / file for file in files if not file.startswith(".")]
-    return sorted(found, key=lambda file: file.parts)

@@ -8,7 +8,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -36,12 +36,20 @@ def _sources_digest() -> str:
     return hasher.hexdigest()[:8]
 
 
-def compiled(function: F) -> F:
+def compiled(function: F, nogil: bool = True) -> F:
     """For a function called from Python. It releases the GIL and is cached on disk."""
     # numba would reuse the cache after a change to a callee in another file, and so write
     # files that no fresh copy decodes. The name is what it files the cache under.
     function.__qualname__ += f"_{_sources_digest()}"
-    return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
+    dispatcher = njit(nogil=nogil, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        dispatcher.enable_caching()
+    return cast(F, dispatcher)
+
+
+def brief(function: F) -> F:
+    """Like `compiled`, for calls so short that handing the GIL over would cost more."""
+    return compiled(function, nogil=False)
 
 
 def inner(function: F) -> F:

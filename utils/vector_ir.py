@@ -14,12 +14,11 @@ Value = Any  # llvmlite has no type annotations.
 
 
 class Vectors:
-    """Emits operations on `lanes` floats at a time. Nothing here checks bounds."""
+    """Emits operations on `lanes` numbers at a time. Nothing here checks bounds."""
 
-    def __init__(self, context: Any, builder: Any, bits: int, lanes: int) -> None:
-        self._context, self.builder, self.lanes, self._bits = context, builder, lanes, bits
-        self._scalar = ir.FloatType() if bits == 32 else ir.DoubleType()
-        self._type = ir.VectorType(self._scalar, lanes)
+    def __init__(self, context: Any, builder: Any, scalar: Any, lanes: int) -> None:
+        self._context, self.builder, self._lanes, self._scalar = context, builder, lanes, scalar
+        self.type = ir.VectorType(scalar, lanes)
 
     def data(self, array_type: Any, array: Value) -> Value:
         return self._context.make_array(array_type)(self._context, self.builder, array).data
@@ -29,38 +28,39 @@ class Vectors:
         return self.builder.gep(pointer, [self.builder.mul(index, stride)])
 
     def constant(self, value: float) -> Value:
-        return ir.Constant(self._type, [value] * self.lanes)
+        return ir.Constant(self.type, [value] * self._lanes)
 
     def splat(self, scalar: Value) -> Value:
-        first = self.builder.insert_element(self.constant(0.0), scalar, ir.IntType(32)(0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), self.lanes), [0] * self.lanes)
+        first = self.builder.insert_element(self.constant(0), scalar, ir.IntType(32)(0))
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), self._lanes), [0] * self._lanes)
         return self.builder.shuffle_vector(first, first, zeros)
 
+    def _load(self, pointer: Value, kind: Any) -> Value:
+        return self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=2)
+
     def broadcast(self, pointer: Value) -> Value:
-        return self.splat(self.builder.load(pointer))
+        return self.splat(self._load(pointer, self._scalar))
 
     def load(self, pointer: Value) -> Value:
-        return self.builder.load(self.builder.bitcast(pointer, self._type.as_pointer()), align=4)
+        return self._load(pointer, self.type)
 
     def store(self, vector: Value, pointer: Value) -> None:
-        self.builder.store(vector, self.builder.bitcast(pointer, self._type.as_pointer()), align=4)
+        self.builder.store(vector, self.builder.bitcast(pointer, self.type.as_pointer()), align=2)
 
     def call(self, name: str, *vectors: Value) -> Value:
-        """An LLVM intrinsic such as `floor`."""
-        signature = ir.FunctionType(self._type, [self._type] * len(vectors))
-        full_name = f"llvm.{name}.v{self.lanes}f{self._bits}"
+        """An LLVM intrinsic such as `fabs`."""
+        signature = ir.FunctionType(self.type, [self.type] * len(vectors))
+        full_name = f"llvm.{name}.v{self._lanes}{self._scalar.intrinsic_name}"
         function = cgutils.get_or_insert_function(self.builder.module, signature, full_name)
         return self.builder.call(function, vectors)
 
-    def clip(self, vector: Value, low: float, high: float) -> Value:
-        for relation, bound in (("<", self.constant(low)), (">", self.constant(high))):
-            beyond = self.builder.fcmp_ordered(relation, vector, bound)
-            vector = self.builder.select(beyond, bound, vector)
-        return vector
-
     def variable(self) -> Value:
         """An accumulator that starts at zero. It ends up in a register."""
-        return cgutils.alloca_once_value(self.builder, self.constant(0.0))
+        return cgutils.alloca_once_value(self.builder, self.constant(0))
+
+    def accumulate(self, variable: Value, term: Value) -> None:
+        add = self.builder.add if isinstance(self._scalar, ir.IntType) else self.builder.fadd
+        self.builder.store(add(self.builder.load(variable), term), variable)
 
     @contextmanager
     def loop(self, count: Value) -> Iterator[Value]:

@@ -1,5 +1,7 @@
 """An ARDM: a process, a network and a head."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,7 +15,7 @@ from models.ardm.heads import (
     Logistic,
     Softmax,
 )
-from models.ardm.policy import check_budget
+from models.ardm.policy import Policy, check_budget
 from models.ardm.process import Process
 from models.ardm.settings import ModelConfig
 from models.networks.settings import Ports
@@ -88,6 +90,14 @@ class Ardm(nn.Module):
     def examples_per_call(self) -> int:
         """A batch size for inference: small enough for a CPU's cache, large enough for a GPU."""
         return max(1, (1 << 13 if self.device.type == "cpu" else 1 << 17) // self.space.positions)
+
+    def examples_per_walk(self, policy: Policy) -> int:
+        """A local network pays only for a block's positions, so a traversal can take more."""
+        if not self.config.network.is_local:
+            return self.examples_per_call
+        units = self.process.units
+        largest = max(b - a for starts in policy for a, b in pairwise([*starts, units]))
+        return self.examples_per_call * min(8, units // largest)
 
     def resolve_budget(self, budget: int | None) -> int:
         """The network calls per stage to use, given what `--budget` asked for."""

@@ -16,6 +16,7 @@ from torch import Tensor
 from models.ardm.distributions import Distribution
 from models.ardm.model import Ardm
 from models.ardm.policy import Policy
+from models.ardm.process import Process
 
 
 @dataclass
@@ -30,6 +31,9 @@ class Block:
     def of(self, x: Tensor) -> Tensor:
         """This block's entries of a (B, N, unit size) array."""
         return x[..., self.member].gather(1, self.units)
+
+    def digits(self, x: Tensor, process: Process) -> Tensor:
+        return process.digit(self.of(x)[..., None], self.stage)[..., 0]
 
 
 Chooser = Callable[[Block], Tensor]  # Returns the digits, (B, n).
@@ -58,7 +62,7 @@ def traverse(
     x = x.to(device)
     for number, starts in enumerate(policy):
         stage = torch.full(shape[:1], number, device=device)
-        order = ranks[:, number].to(device).argsort(dim=1)
+        order, place = ranks[:, number].to(device).argsort(dim=1), process.place(stage)[..., 0]
         known = torch.zeros(shape[:2], dtype=torch.bool, device=device)
         known.scatter_(1, order[:, : starts[0]], True)
         for start, end in pairwise([*starts, process.units]):
@@ -74,7 +78,7 @@ def traverse(
             for member in range(model.unit_size):
                 distribution = model.head.distribution(outputs, values, stage, member)
                 digits = choose(Block(distribution, units, stage, member)).to(device)
-                values[..., member] += digits * process.place(stage)[..., 0]
+                values[..., member] += digits * place
             x.scatter_(1, units[..., None].expand_as(values), values)
             known.scatter_(1, units, True)
             if observe:
@@ -115,7 +119,7 @@ class Scorer:
         self.bits = torch.zeros(len(x), dtype=torch.float64)
 
     def __call__(self, block: Block) -> Tensor:
-        digits = self._process.digit(block.of(self._x)[..., None], block.stage)[..., 0]
+        digits = block.digits(self._x, self._process)
         nats = -block.distribution.log_prob(digits).masked_fill(~block.of(self._real), 0.0)
         self.bits += nats.cpu().double().sum(dim=1) / math.log(2)
         return digits

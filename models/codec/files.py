@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import tempfile
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from models.codec.packing import Packer
 from models.codec.plan import Item
 from models.codec.unpacking import Unpacker
 from models.codec.workers import Tick
+from utils.coding.checksums import checksum_of, read_pieces
 from utils.coding.container import Form, Header
 from utils.errors import DamageError, UserError
 from utils.files import atomic_write
@@ -95,8 +95,8 @@ class FileCoder:
                 raise DamageError("it was not written with --exact")
             if self.verify or plain.stat().st_mtime_ns != archive.stat().st_mtime_ns:
                 self._compare(original, unpacker, scratch, lambda _: None)
-            elif _content(original, header.form).checksum() != header.checksum or any(
-                _payload_checksum(packed, s.length) != s.checksum for s in header.segments
+            elif checksum_of(_content(original, header.form).pieces()) != header.checksum or any(
+                checksum_of(read_pieces(packed, s.length)) != s.checksum for s in header.segments
             ):
                 raise DamageError("a checksum differs")
         return header
@@ -159,10 +159,3 @@ class FileCoder:
             unpacker.unpack(cast(BinaryIO, _Hasher()), tick)
         header = unpacker.header
         return Result(None, sum(s.size for s in header.segments), header.file_bytes, header)
-
-
-def _payload_checksum(archive: BinaryIO, length: int) -> int:
-    checksum = 0
-    for done in range(0, length, 1 << 23):
-        checksum = zlib.crc32(archive.read(min(1 << 23, length - done)), checksum)
-    return checksum

@@ -10,26 +10,25 @@ from numpy.typing import NDArray
 
 from utils.coding import varints
 from utils.errors import UserError
-from utils.jit import compiled
+from utils.jit import brief
 
 BAND = 2.0**-36  # In units of the network's outputs: about 1.5e-11.
 _LARGEST = 2.0**40
+Doubles = NDArray[np.float64]
 
 
-@compiled
-def _round(
-    steps: NDArray[np.float64], band: float
-) -> tuple[NDArray[np.float64], NDArray[np.int64], bool]:
-    rounded, close, finite = np.empty_like(steps), 0, True
+@brief
+def _round(steps: Doubles, gains: Doubles, band: float) -> tuple[Doubles, NDArray[np.int64], bool]:
+    """Also returns which are close to a boundary, and whether all are finite."""
+    rounded, close, count, finite = np.empty_like(steps), np.empty(len(steps), np.int64), 0, True
     for i in range(len(steps)):
         value = min(max(steps[i], -_LARGEST), _LARGEST)  # -inf marks an impossible digit.
         rounded[i] = np.floor(value + 0.5)
-        close += abs(value - rounded[i]) > 0.5 - band
+        if abs(value - rounded[i]) > 0.5 - band * gains[min(i, len(gains) - 1)]:
+            close[count] = i
+            count += 1
         finite &= steps[i] < np.inf
-    if not close:
-        return rounded, np.empty(0, np.int64), finite
-    distance = np.abs(np.minimum(np.maximum(steps, -_LARGEST), _LARGEST) - rounded)
-    return rounded, np.flatnonzero(distance > 0.5 - band), finite
+    return rounded, close[:count], finite
 
 
 class Guard:
@@ -41,18 +40,15 @@ class Guard:
         self._listed = np.array(listed or [], np.int64)
         self._seen = 0
 
-    def round(
-        self, values: NDArray[np.float64], grid: int, gain: float | NDArray[np.float64] = 1.0
-    ) -> NDArray[np.float64]:
-        """To whole steps of 1 / `grid`. Errors may have grown `gain` times."""
-        steps = (values * grid).ravel()
-        rounded, close, finite = _round(steps, BAND * grid * float(np.max(gain, initial=0)))
-        if np.ndim(gain):
-            bands = BAND * grid * np.broadcast_to(gain, values.shape).ravel()[close]
-            close = close[np.abs(steps[close] - rounded[close]) > 0.5 - bands]
+    def round(self, values: Doubles, gains: Doubles) -> Doubles:
+        """To whole numbers. `gains`, one for all or one each, say how far errors may have grown."""
+        steps = values.ravel()
+        rounded, close, finite = _round(steps, gains.ravel(), BAND)
         if not finite:
             raise UserError("the model's outputs are not finite. Use an earlier checkpoint")
-        if self._decoding:
+        if self._decoding and not len(self._listed):
+            close = self._listed
+        elif self._decoding:
             first, last = np.searchsorted(self._listed, (self._seen, self._seen + len(steps)))
             close = self._listed[first:last] - self._seen
         elif len(close):

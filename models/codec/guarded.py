@@ -7,18 +7,19 @@ edge is known to both sides, and free.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from models.ardm.distributions import Categorical
+from models.ardm.distributions import Categorical, Distribution
 from models.ardm.model import Ardm
 from models.ardm.policy import optimal_policy
 from models.ardm.settings import ModelConfig
 from models.ardm.traversal import Block, Scorer, traverse
-from models.codec.guard import Guard
+from models.codec.guard import Doubles, Guard
 from models.codec.model_file import ModelFile
 from models.codec.symbols import MEAN_GRID, code_categorical, code_mixtures
 from models.codec.tables import LOG_GRID
@@ -26,9 +27,10 @@ from utils.coding import rans, varints
 from utils.coding.layout import Layout
 from utils.config import validate
 from utils.errors import DamageError
-from utils.training.checkpoints import load_weights
+from utils.training.weights import load_weights
 
 Integers = NDArray[np.int32]
+_Group = list[Integers]  # Views of the tiles that share a stream.
 _TILES_PER_SEGMENT = 32
 _VALUES_PER_STREAM = 4096  # A stream wastes four bytes, which is much for a line of text.
 # A mixture's weights and scales may come out of a linear solve, and are few enough to guard widely.
@@ -42,33 +44,52 @@ class _Stream:
     coder: rans.Coder
 
 
+def _in_steps(given: Distribution) -> tuple[Doubles, Doubles]:
+    """Each digit's parameters in steps of their grids, and how far their errors may have grown."""
+    logits = given.logits.cpu().numpy()
+    if isinstance(given, Categorical):
+        return logits * LOG_GRID, np.full(1, float(LOG_GRID))
+    mean, log_scale, count = (
+        given.mean.cpu().numpy(),
+        given.log_scale.cpu().numpy(),
+        logits.shape[2],
+    )
+    steps = np.concatenate([logits * LOG_GRID, mean * MEAN_GRID, log_scale * LOG_GRID], axis=2)
+    gains = np.full(steps.shape, LOG_GRID * _MIXTURE_GAIN)
+    widest = _GAIN_PER_SCALE * np.exp(log_scale.max(axis=2, keepdims=True))
+    gains[..., count : 2 * count] = MEAN_GRID * widest.clip(given.levels / 2, 16 * given.levels)
+    return steps, gains
+
+
 class _Coding:
     """The chooser of both directions. A decoder's `x` holds nothing but the padding."""
 
-    def __init__(self, model: Ardm, streams: list[_Stream], x: Tensor, real: Tensor) -> None:
-        self._streams, self._real = streams, real.to(model.device)
-        self.scorer = Scorer(model, x, real)
+    def __init__(
+        self, model: Ardm, batch: list[tuple[_Group, _Stream]], x: Tensor, real: Tensor, score: bool
+    ) -> None:
+        self._streams = [stream for _, stream in batch]
+        self._last_tiles = np.cumsum([len(group) for group, _ in batch]) - 1
+        self._process, self._x, self._real = (
+            model.process,
+            x.to(model.device),
+            real.to(model.device),
+        )
+        self.scorer = Scorer(model, x, real) if score else None
 
     def __call__(self, block: Block) -> Tensor:
-        digits = self.scorer(block).cpu().numpy().copy()
-        real, given = block.of(self._real).cpu().numpy(), block.distribution
-        if isinstance(given, Categorical):
-            parameters = [given.logits.cpu().numpy()]
-        else:
-            parameters = [p.cpu().numpy() for p in (given.logits, given.mean, given.log_scale)]
-        for b, stream in enumerate(self._streams):
-            coded, guard = digits[b, real[b]], stream.guard
-            logits, *others = (parameter[b, real[b]] for parameter in parameters)
+        known = self.scorer(block) if self.scorer else block.digits(self._x, self._process)
+        digits, real = known.cpu().numpy().copy(), block.of(self._real).cpu().numpy()
+        given, coded = block.distribution, digits[real]
+        steps, gains = _in_steps(given)
+        steps, gains = steps[real], gains if gains.ndim == 1 else gains[real]
+        edges = [0, *real.sum(axis=1).cumsum()[self._last_tiles].tolist()]
+        for stream, own in zip(self._streams, starmap(slice, pairwise(edges)), strict=True):
             if isinstance(given, Categorical):
-                code_categorical(stream.coder, guard.round(logits, LOG_GRID), coded)
+                code_categorical(stream.coder, stream.guard.round(steps[own], gains), coded[own])
             else:
-                logits = guard.round(logits, LOG_GRID, _MIXTURE_GAIN)
-                widest = np.exp(others[1].max(axis=-1, keepdims=True))
-                gain = np.clip(_GAIN_PER_SCALE * widest, given.levels / 2, 16 * given.levels)
-                means = guard.round(others[0], MEAN_GRID, gain)
-                log_scales = guard.round(others[1], LOG_GRID, _MIXTURE_GAIN)
-                code_mixtures(stream.coder, logits, means, log_scales, given.levels, coded)
-            digits[b, real[b]] = coded
+                rows = stream.guard.round(steps[own], gains[own])
+                code_mixtures(stream.coder, rows, given.levels, coded[own])
+        digits[real] = coded
         return torch.from_numpy(digits)
 
 
@@ -90,7 +111,7 @@ class GuardedEngine:
         self.ardm.double().eval().to(torch.device("cpu") if device.type == "mps" else device)
         self.setting = self.ardm.resolve_budget(budget)
         self.policy = optimal_policy(components.double().numpy(), self.setting)
-        self.batch_size = self.ardm.examples_per_call
+        self.batch_size = self.ardm.examples_per_walk(self.policy)
         self._tile = space.shape if len(space.shape) == 3 else (space.shape[0], 1, space.channels)
         # A stream starts with up to `precision` wasted bits, which small examples would notice.
         self._precision = 24 if self.ardm.process.radix <= 256 else 32
@@ -113,7 +134,7 @@ class GuardedEngine:
         across = -(-layout.width // self._tile[1])
         return self._tile[0] * max(1, _TILES_PER_SEGMENT // across)
 
-    def _groups(self, values: Integers) -> list[list[Integers]]:
+    def _groups(self, values: Integers) -> list[_Group]:
         """Views of the tiles in reading order, grouped by stream."""
         height, width, _ = self._tile
         tiles = [
@@ -125,32 +146,27 @@ class GuardedEngine:
         return [tiles[start : start + size] for start in range(0, len(tiles), size)]
 
     def _batches(
-        self, groups: list[list[Integers]], streams: list[_Stream]
-    ) -> Iterator[list[tuple[Integers, _Stream]]]:
+        self, groups: list[_Group], streams: list[_Stream]
+    ) -> Iterator[list[tuple[_Group, _Stream]]]:
         """A group is never split, since its tiles take turns in their stream."""
-        batch: list[tuple[Integers, _Stream]] = []
-        for group, stream in zip(groups, streams, strict=True):
-            if batch and len(batch) + len(group) > self.batch_size:
-                yield batch
-                batch = []
-            batch += [(tile, stream) for tile in group]
-        if batch:
-            yield batch
+        size = max(1, self.batch_size // max(map(len, groups), default=1))
+        pairs = list(zip(groups, streams, strict=True))
+        return (pairs[start : start + size] for start in range(0, len(pairs), size))
 
-    def _walk(self, groups: list[list[Integers]], streams: list[_Stream]) -> float:
-        """Code the tiles, and write what was decoded into them. Returns the model's bits."""
+    def _walk(self, groups: list[_Group], streams: list[_Stream], score: bool = False) -> float:
+        """Code the tiles, and write what was decoded into them. Returns the bits, if scoring."""
         space, bits = self.model.space, 0.0
         for batch in self._batches(groups, streams):
-            shaped = [tile if len(space.shape) == 3 else tile[:, 0] for tile, _ in batch]
+            tiles = [tile for group, _ in batch for tile in group]
+            shaped = [tile if len(space.shape) == 3 else tile[:, 0] for tile in tiles]
             x = self.ardm.as_units(torch.from_numpy(np.stack([space.pad(t) for t in shaped])))
             real = torch.from_numpy(np.stack([space.inside(t.shape) for t in shaped])).view(x.shape)
-            choose = _Coding(self.ardm, [stream for _, stream in batch], x, real)
+            choose = _Coding(self.ardm, batch, x, real, score)
             assert self.ranks is not None
             result = traverse(self.ardm, self.ranks.expand(len(x), -1, -1), self.policy, choose)
-            decoded = result.view(-1, *self._tile).cpu().numpy()
-            for (tile, _), values in zip(batch, decoded, strict=True):
+            for tile, values in zip(tiles, result.view(-1, *self._tile).cpu().numpy(), strict=True):
                 tile[:] = values[tuple(map(slice, tile.shape))]
-            bits += float(choose.scorer.bits.sum())
+            bits += float(choose.scorer.bits.sum()) if choose.scorer else 0.0
         return bits
 
     def _to_model(self, values: Integers) -> Integers | None:
@@ -161,19 +177,21 @@ class GuardedEngine:
             values = table[values]
         return values.copy() if values.max() < self.model.space.levels else None
 
-    def encode_and_score(self, segments: Sequence[Integers]) -> tuple[list[bytes | None], float]:
+    def encode_and_score(
+        self, segments: Sequence[Integers], score: bool = True
+    ) -> tuple[list[bytes | None], float]:
         """The payloads, and the bits that the unrounded model gives the same values."""
         usable = map(self._to_model, segments)
         parts = [[] if values is None else self._groups(values) for values in usable]
         groups = [group for part in parts for group in part]
         symbols = (len(self.policy) * sum(tile.size for tile in group) for group in groups)
         streams = [_Stream(Guard(), rans.encoder(count, self._precision)) for count in symbols]
-        bits = self._walk(groups, streams)
+        bits = self._walk(groups, streams, score)
         coded = iter([stream.guard.pack() + rans.finish(stream.coder) for stream in streams])
         return [varints.join([next(coded) for _ in part]) if part else None for part in parts], bits
 
     def encode(self, segments: Sequence[Integers], layout: Layout) -> list[bytes | None]:
-        return self.encode_and_score(segments)[0]
+        return self.encode_and_score(segments, score=False)[0]
 
     def decode(
         self, payloads: Sequence[bytes], rows: Sequence[int], layout: Layout

@@ -1,6 +1,7 @@
 """Compressing bytes and arrays without files."""
 
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,19 @@ def decompress(data: bytes, engines: Engines) -> bytes | NDArray[Any]:
         unpacker.unpack(out, lambda _: None)
     if unpacker.header.form != Form.ARRAY:
         return out.getvalue()
+    return to_array(out.getvalue())
+
+
+def to_array(content: bytes) -> NDArray[Any]:
+    """`np.load` alone would allocate whatever the header claims."""
+    file, npy = io.BytesIO(content), np.lib.format
     try:
-        return np.asarray(np.load(io.BytesIO(out.getvalue()), allow_pickle=False))
-    except (ValueError, EOFError) as error:
+        is_first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
+            file
+        )
+        if math.prod(shape) * dtype.itemsize != len(content) - file.tell():
+            raise ValueError("its shape does not fit its length")
+        return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
+    except Exception as error:  # NumPy's header parser raises all kinds.
         raise DamageError(f"it holds no array ({first_line(error)})") from None

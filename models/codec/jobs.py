@@ -124,8 +124,9 @@ def run_job(plan: Plan, action: Action, workers: Workers, label: str, passes: in
                 summary.results.append(result)
         tick(passes)
 
-    # These threads read and write files; `workers` does the coding for all of them.
-    with progress(sum(sizes), label, "B") as bar, Workers(workers.jobs) as handlers:
+    # These threads read and write files; `workers` does the coding for all of them. The spare
+    # ones keep it busy while others wait for the disk.
+    with progress(sum(sizes), label, "B") as bar, Workers(workers.jobs + 2) as handlers:
         try:
             for _ in handlers.map(handle, zip(plan.items, sizes, strict=True)):
                 pass

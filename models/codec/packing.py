@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, BinaryIO
 
@@ -12,6 +12,7 @@ import numpy as np
 from models.codec.engines import Engine, Engines, Integers
 from models.codec.workers import Tick, Workers
 from utils.coding import standard
+from utils.coding.checksums import Checksum, checksum_of
 from utils.coding.container import MAX_SEGMENT_BYTES, Header, Method, Segment
 from utils.coding.layout import Layout
 from utils.errors import UserError
@@ -89,19 +90,14 @@ class Packer:
         return _store(source, size, out)
 
     def _code(self, content: Content, spool: IO[bytes], tick: Tick) -> Header:
-        header = Header(content.form, content.parameter)
+        header, whole = Header(content.form, content.parameter), Checksum()
         total = sum(region.rows * region.row_bytes for region in content.regions)
         first = next((r.layout for r in content.regions if r.layout), None)
         engine = self.engines.for_encoding(first) if first else None
 
-        def counted(pieces: Iterator[bytes]) -> Iterator[bytes]:
-            for piece in pieces:
-                header.checksum = zlib.crc32(piece, header.checksum)
-                yield piece
-
         for region in content.regions:
             usable = engine if engine and region.layout and engine.accepts(region.layout) else None
-            for coded in self._region(region, usable, counted, lambda done: tick(done / total)):
+            for coded in self._region(region, usable, whole, lambda done: tick(done / total)):
                 spool.write(coded.payload)
                 checksum = zlib.crc32(coded.payload)
                 segment = Segment(
@@ -110,25 +106,28 @@ class Packer:
                 header.segments.append(segment)
                 if engine and coded.method == Method.MODEL:
                     header.model_id, header.setting = engine.model.id, engine.setting
+        header.checksum = whole.value
         return header
 
     def _region(
         self,
         region: Region,
         engine: Engine | None,
-        counted: Callable[[Iterator[bytes]], Iterator[bytes]],
+        checksum: Checksum,
         tick: Tick,
     ) -> Iterator[_Coded]:
         layout, row_bytes = region.layout, region.row_bytes
         if engine is None or layout is None:
-            pieces = counted(region.pieces(max(1, _PLAIN_SEGMENT_BYTES // row_bytes)))
+            pieces = checksum.follow(region.pieces(max(1, _PLAIN_SEGMENT_BYTES // row_bytes)))
             for coded in self.workers.in_order(lambda p: _plain(p, len(p) // row_bytes), pieces):
                 tick(coded.rows * row_bytes)
                 yield coded
             return
         most = MAX_SEGMENT_BYTES // row_bytes
         rows = min(engine.rows_per_segment(layout, region.rows), most)
-        for band in counted(region.pieces(most if region.rows <= most else most // rows * rows)):
+        for band in checksum.follow(
+            region.pieces(most if region.rows <= most else most // rows * rows)
+        ):
             yield from self._band(band, rows, layout, engine, tick)
 
     def _band(
@@ -170,12 +169,10 @@ def _stored_header(size: int, checksum: int) -> Header:
 
 
 def _store(source: BinaryIO, size: int, out: BinaryIO) -> Header:
-    header = _stored_header(size, as_bytes(source, size).checksum())
+    header = _stored_header(size, checksum_of(as_bytes(source, size).pieces()))
     out.write(header.frame()[0])
-    checksum = 0
-    for piece in as_bytes(source, size).pieces():
-        checksum = zlib.crc32(piece, checksum)
-        out.write(piece)
-    if checksum != header.checksum:
+    written = Checksum()
+    out.writelines(written.follow(as_bytes(source, size).pieces()))
+    if written.value != header.checksum:
         raise UserError("it changed while it was read. Try again when it is complete")
     return header

@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from models.codec.mixture import MEAN, SLOPE, WEIGHT, Alphabet, code_value, normalise
 from models.codec.tables import exp
 from utils.coding import rans
-from utils.jit import compiled
+from utils.jit import brief
 
 MEAN_GRID = 64  # Means are in units of 1 / MEAN_GRID sample steps.
 Steps = NDArray[np.float64]  # Whole numbers.
 
 
-@compiled
+@brief
 def code_categorical(coder: rans.Coder, logits: Steps, digits: NDArray[np.int64]) -> None:
     """Encode `digits`, or decode into them. Every digit has a frequency of at least one."""
     count = logits.shape[1]
@@ -37,22 +37,16 @@ def code_categorical(coder: rans.Coder, logits: Steps, digits: NDArray[np.int64]
         rans.advance(coder, start, end - start)
 
 
-@compiled
-def code_mixtures(
-    coder: rans.Coder,
-    logits: Steps,
-    means: Steps,
-    log_scales: Steps,
-    levels: int,
-    digits: NDArray[np.int64],
-) -> None:
-    """Encode `digits`, or decode into them. The parameters are (units, components)."""
+@brief
+def code_mixtures(coder: rans.Coder, rows: Steps, levels: int, digits: NDArray[np.int64]) -> None:
+    """Encode `digits`, or decode into them. Each has a row of logits, means and log-scales."""
     alphabet = Alphabet(0, levels, np.empty(0, np.int32), np.empty(0, np.int32))
-    mixture = np.empty((3, logits.shape[1]))
-    for unit in range(len(logits)):
-        for k in range(logits.shape[1]):
-            mixture[WEIGHT, k] = logits[unit, k]
-            mixture[MEAN, k] = means[unit, k] / MEAN_GRID
-            mixture[SLOPE, k] = exp(-int(log_scales[unit, k]))
+    count = rows.shape[1] // 3
+    mixture = np.empty((3, count))
+    for unit in range(len(rows)):
+        for k in range(count):
+            mixture[WEIGHT, k] = rows[unit, k]
+            mixture[MEAN, k] = rows[unit, count + k] / MEAN_GRID
+            mixture[SLOPE, k] = exp(-int(rows[unit, 2 * count + k]))
         normalise(mixture)
         digits[unit] = code_value(coder, mixture, alphabet, digits[unit])

@@ -11,6 +11,7 @@ import numpy as np
 from models.codec.engines import Engine, Engines
 from models.codec.workers import Tick, Workers
 from utils.coding import container, standard
+from utils.coding.checksums import Checksum, read_pieces
 from utils.coding.container import MAX_SEGMENT_BYTES, Form, Header, Method, Segment
 from utils.errors import DamageError
 from utils.formats.content import put_together
@@ -91,13 +92,9 @@ class Unpacker:
 
     def _streamed(self, segment: Segment) -> Iterator[bytes]:
         """A file that was stored whole, and may be larger than memory."""
-        checksum = 0
-        for done in range(0, segment.length, MAX_SEGMENT_BYTES):
-            if not (piece := self.archive.read(min(MAX_SEGMENT_BYTES, segment.length - done))):
-                break
-            checksum = zlib.crc32(piece, checksum)
-            yield piece
-        if checksum != segment.checksum:
+        checksum = Checksum()
+        yield from checksum.follow(read_pieces(self.archive, segment.length))
+        if checksum.value != segment.checksum:
             self._lose("its stored bytes fail their checksum, so some of them are wrong")
 
     def _decoded(self) -> Iterator[bytes]:
@@ -124,12 +121,11 @@ class Unpacker:
 
     def pieces(self, tick: Tick) -> Iterator[bytes]:
         self.archive.seek(self._start)
-        checksum, total = 0, sum(segment.size for segment in self.header.segments)
-        for piece in self._decoded():
-            checksum = zlib.crc32(piece, checksum)
+        checksum, total = Checksum(), sum(segment.size for segment in self.header.segments)
+        for piece in checksum.follow(self._decoded()):
             tick(len(piece) / total)
             yield piece
-        if checksum != self.header.checksum and not self.losses:
+        if checksum.value != self.header.checksum and not self.losses:
             self._lose("its decoded content fails its checksum")
 
     def unpack(self, out: BinaryIO, tick: Tick) -> None:

@@ -16,13 +16,9 @@ LANES = 8
 
 
 def _open(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Vectors, list[Value]]:
-    v = Vectors(context, builder, 64, LANES)
+    v = Vectors(context, builder, ir.DoubleType(), LANES)
     pairs = zip(signature.args, args, strict=True)
     return v, [v.data(t, value) if isinstance(t, types.Array) else value for t, value in pairs]
-
-
-def _accumulate(builder: Any, total: Value, term: Value) -> None:
-    builder.store(builder.fadd(builder.load(total), term), total)
 
 
 def _add_lanes(builder: Any, total: Value) -> Value:
@@ -41,7 +37,7 @@ def dot(_typing: Any, a: Any, b: Any, blocks: Any) -> Any:
         total = v.variable()
         with v.loop(blocks) as j:
             product = builder.fmul(v.load(v.offset(a, j, LANES)), v.load(v.offset(b, j, LANES)))
-            _accumulate(builder, total, product)
+            v.accumulate(total, product)
         return _add_lanes(builder, total)
 
     return types.float64(a, b, types.int64), generate
@@ -75,7 +71,7 @@ def apply_matrix(_typing: Any, matrix: Any, x: Any, result: Any, blocks: Any) ->
                     i = builder.add(builder.add(pair, pair), pair.type(parity))
                     row = v.load(v.offset(v.offset(matrix, i, size), j, LANES))
                     product = builder.fmul(row, v.broadcast(v.offset(x, i)))
-                    _accumulate(builder, total, product)
+                    v.accumulate(total, product)
             v.store(builder.fadd(*map(builder.load, totals)), v.offset(result, j, LANES))
 
     return types.void(matrix, x, result, types.int64), generate
@@ -131,7 +127,7 @@ def peak_sums(_typing: Any, r: Any, past: Any, blocks: Any) -> Any:
                 square,
             )
             for total, factor in zip(totals, factors, strict=True):
-                _accumulate(builder, total, builder.fmul(weight, factor))
+                v.accumulate(total, builder.fmul(weight, factor))
         sums = [_add_lanes(builder, total) for total in totals]
         return context.make_tuple(builder, signature.return_type, sums)
 

@@ -67,7 +67,7 @@ class ImageView(nn.Module):
         support = closeness.square().sum(dim=-1) + 1e-6
         centre = (closeness.square() * values).sum(dim=-1) / support
         deviations = (values - centre[..., None]) * known
-        usual = values.new_tensor([levels / 256, levels / 1024, levels / 1024][:channels])
+        usual = torch.where(torch.arange(channels, device=x.device) == 0, 4, 1) * (levels / 1024)
         spread = ((closeness * deviations.abs()).sum(-1) + usual) / (closeness.sum(-1) + 0.05) + 0.3
         deviations = deviations / spread[..., None]
         slopes = deviations @ (offsets * closeness.mT)  # (B, n, planes, 2)
@@ -141,7 +141,7 @@ class SequenceView(nn.Module):
         count = difference.shape[-1]
         whole = exists[..., -count:] * exists[..., :count]
         distance = torch.arange(count, dtype=exists.dtype, device=exists.device) - (count - 1) / 2
-        weights = (-distance.abs()[:, None] / exists.new_tensor(self._SCALES)).exp()
+        weights = torch.stack([-distance.abs() / scale for scale in self._SCALES], dim=1).exp()
         trust = whole + 0.02 * (1 - whole)  # With next to nothing known, a guess takes over.
         sizes = torch.where(whole > 0, difference.abs(), self._space.levels / 256)
         return ((sizes * trust) @ weights / (trust @ weights) + 0.3).log()
@@ -185,4 +185,5 @@ class SequenceView(nn.Module):
         places = F.pad(offsets[..., 0], (0, 1)).long()
         apart = (places[..., None] - places[..., None, :]).abs().clamp_max(self._LAGS)
         covariance = correlation.gather(-1, apart.flatten(2)).view_as(apart)
-        return (covariance + NUGGET * torch.eye(apart.shape[-1]).to(inputs))[:, :, None]
+        identity = torch.eye(apart.shape[-1], dtype=inputs.dtype, device=inputs.device)
+        return (covariance + NUGGET * identity)[:, :, None]

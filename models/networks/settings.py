@@ -49,6 +49,7 @@ class Ports:
 class NetworkConfig(Section):
     name: str
     can_be_causal: ClassVar[bool] = False
+    is_local: ClassVar[bool] = False  # It runs only at the positions that are asked for.
 
     @property
     def places_mixture(self) -> bool:
@@ -135,7 +136,7 @@ class WindowConfig(NetworkConfig):
     radius: Annotated[Positive, Field(ge=2, le=64)] = 3
     width: Annotated[Positive, Field(multiple_of=16, le=512)] = 64
     depth: Annotated[Positive, Field(le=8)] = 2
-    can_be_causal = True
+    can_be_causal = is_local = True
 
     @property
     def places_mixture(self) -> bool:
@@ -151,6 +152,7 @@ class KrigingConfig(NetworkConfig):
     neighbours: Annotated[Positive, Field(multiple_of=2, le=48)] = 16
     width: Width = 128
     depth: Annotated[Positive, Field(le=16)] = 1  # Layers on each side of the solve.
+    is_local = True
 
     @property
     def places_mixture(self) -> bool:

@@ -78,7 +78,7 @@ class MaskedView(nn.Module):
         sizes: Sequence[int] = array.shape[1:-1]
         padded = F.pad(array, (0, 0, *[self._radius] * (2 * len(sizes))))
         index: Tensor = torch.zeros((), dtype=torch.int64, device=at.device)
-        for axis, coordinate in enumerate(torch.unravel_index(at, sizes)):
+        for axis, coordinate in enumerate((at // sizes[1], at % sizes[1]) if sizes[1:] else (at,)):
             moved = coordinate[..., None] + self.offsets[:, axis] + self._radius
             index = index * padded.shape[1 + axis] + moved
         return select(padded.flatten(1, -2), index.flatten(1)).view(*index.shape, -1)

@@ -113,12 +113,13 @@ def _seconds_per_example(engine: Engine, task: ArdmTask) -> float:
     if not isinstance(engine, GuardedEngine):
         return 3e-6 * task.space.dims
     model = engine.ardm
-    x = model.as_units(torch.zeros(engine.batch_size, *task.space.shape, device=model.device))
-    zero = x[:, 0, 0]
+    count = min(engine.batch_size, 8)
+    x = model.as_units(torch.zeros(count, *task.space.shape, device=model.device))
+    zero, block = x[:, 0, 0], x[:, : -(-model.process.units // engine.setting), 0]
     for _ in range(2):  # The first call also sets the library up.
         started = time.perf_counter()
         with torch.no_grad():
-            model(x, x[..., 0] > 0, zero, zero, x[:, :1, 0]).cpu()
+            model(x, x[..., 0] > 0, zero, zero, block).cpu()
     return (time.perf_counter() - started) * sum(map(len, engine.policy)) / len(x)
 
 
@@ -139,6 +140,7 @@ def code_test_split(
     folder = run.folder.codec / f"test-{engine.model.id.hex()}-{engine.setting}"
     size = task.model.examples_per_call
     if isinstance(engine, GuardedEngine):
+        size = min(engine.batch_size, -(-len(indices) // workers.jobs))
         write_text(folder / "policy.json", json.dumps({"block_starts": engine.policy}))
 
     def batches() -> Iterator[list[Example]]:

@@ -11,10 +11,10 @@ from models.ardm.policy import decreasing, expected_cost
 from tasks.ardm.illustrations import draw_samples, illustrate
 from tasks.ardm.sampling import Generation
 from tasks.ardm.task import ArdmTask
-from tasks.reports import Report, Request
+from tasks.reports import Report, Request, score_split
 from utils.files import write_text
 from utils.plots.charts import draw_budgets
-from utils.training.evaluation import evaluate, spread_indices
+from utils.training.evaluation import evaluate
 
 Measure = Callable[[], dict[str, float]]
 _POLICIES = ("naive", "optimal")
@@ -90,9 +90,13 @@ def report_ardm(task: ArdmTask, request: Request, folder: Path) -> Report:
     if request.data:
         task.config = task.config.model_copy(update={"data": task.config.data.at(request.data)})
         task.data.splits[split] = Joined(task.data.splits.values())
-    measure = partial(
-        evaluate, task, task.model, split, batch_size=size, limit=request.limit, show_progress=True
-    )
+    examples = 0
+
+    def measure() -> dict[str, float]:
+        nonlocal examples
+        examples = (report := score_split(task, request, size)).examples
+        return report.figures
+
     figures = under_budget(task, request.budget, measure) if request.budget else measure()
     more, files = extensive(task, measure, folder) if request.extensive else ({}, [])
-    return Report(len(spread_indices(task.count(split), request.limit)), figures | more, files)
+    return Report(examples, figures | more, files)

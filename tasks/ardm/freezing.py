@@ -41,7 +41,7 @@ def search_order(task: ArdmTask) -> torch.Tensor:
     costs = []
     with progress(len(candidates), "searching orders", "order") as bar:
         for ranks in candidates:
-            batches = x.split(model.examples_per_call)
+            batches = x.split(model.examples_per_walk(policy))
             bits = [exact_bits(model, b, ranks.expand(len(b), -1, -1), policy) for b in batches]
             costs.append(float(torch.cat(bits).mean()) / space.dims)
             bar.update()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from PIL import Image, ImageOps
+from PIL import Image
 
 from data import symbols
-from data.pictures import open_picture
+from data.pictures import open_upright, to_channels
 from tasks.ardm.media import numbered, save_examples, save_sound
 from tasks.ardm.sampling import Generation, Mask
 from utils.errors import UserError, first_line
@@ -61,8 +61,7 @@ def continue_text(generation: Generation, prompt: str, count: int, out: Path) ->
 
 def _open(path: Path) -> Image.Image:
     try:
-        with Image.open(path) as file:
-            return ImageOps.exif_transpose(file)
+        return open_upright(path)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the picture {path} ({first_line(error)}).") from None
 
@@ -88,7 +87,7 @@ def _inpaint_picture(
     if space.channels not in (1, 3) or original.mode[0] in "IF":
         raise UserError("Only 8-bit pictures, with grey or RGB models, can be inpainted as files.")
     fill = _picture_mask(Path(mask).expanduser(), original.size)
-    seen = np.asarray(open_picture(source, space.channels)[0]).reshape(*fill.shape, -1)
+    seen = np.asarray(to_channels(original, space.channels)).reshape(*fill.shape, -1)
     values = np.rint(seen * ((space.levels - 1) / 255)).astype(np.int32)
     drawn = to_bytes(generation.inpaint(values, fill, count), space.levels)
     # Only the masked pixels pass through the model's mode; the others keep colour and alpha.

@@ -67,7 +67,8 @@ class Generation:
                 "Train with model.order=random to inpaint."
             )
         policy = self.policy(int(given.sum()))
-        size = len(x) if observe else model.examples_per_call
+        size = model.examples_per_call if self.confident_first else model.examples_per_walk(policy)
+        size = len(x) if observe else size
         calls = -(-len(x) // size) * sum(map(len, policy))
         results = []
         with progress(calls, "sampling", "call", show=self.show_progress) as bar:

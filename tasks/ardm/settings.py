@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from data.examples import SourceConfig
+from data.settings import SourceConfig
 from data.sources import SOURCES
 from losses.ardm import LossConfig
 from models.ardm.settings import ModelConfig

@@ -7,8 +7,8 @@ from torch import nn
 
 from data.arrays import ArraysConfig
 from data.domains import Domain
-from data.examples import SourceConfig
 from data.pictures import PicturesConfig
+from data.settings import SourceConfig
 from tasks.classification.predictions import Predictions, draw_predictions, ensemble, predict
 from tasks.classification.task import ClassificationTask
 from tasks.reports import Report, Request

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from data.domains import ImagesConfig
-from data.examples import SourceConfig
+from data.settings import SourceConfig
 from data.sources import SOURCES
 from losses.association import AssociationConfig
 from models.networks.convnet import ConvNetConfig

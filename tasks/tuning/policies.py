@@ -6,10 +6,11 @@ from models.networks.policy import PolicyConfig, PolicyNetwork
 from utils.config import read_settings, validate
 from utils.console import say
 from utils.errors import UserError
-from utils.training.checkpoints import Series, load_weights
+from utils.training.checkpoints import Series
 from utils.training.run_folder import RunFolder
 from utils.training.settings import RunConfig
-from utils.tuning.controls import Interface
+from utils.training.weights import load_weights
+from utils.tuning.controls import Interface, require_fair
 from utils.tuning.steering import PolicySteering
 
 
@@ -42,9 +43,7 @@ def load_steering(config: RunConfig, workdir: Path) -> PolicySteering:
     if checkpoint is None:
         raise UserError(f"{workdir} has lost its copy of the policy. Restore its policy/ folder.")
     interface = validate(Interface, checkpoint["config"]["interface"])
-    for mode, metric in interface.metrics:
-        if mode == "eval":
-            config.require_fair(metric, "A metric of the policy")
+    require_fair(config, interface.metrics)
     model = PolicyNetwork(validate(PolicyConfig, checkpoint["config"]["model"]), interface)
     load_weights(model, checkpoint["average"] or checkpoint["model"], workdir / "policy")
     return PolicySteering(model.eval().advise, interface, config.seed, config.schedule.temperature)

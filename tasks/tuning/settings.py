@@ -4,13 +4,13 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from data.examples import RootedConfig
+from data.settings import RootedConfig
 from losses.ppo import PpoConfig
 from models.networks.policy import PolicyConfig
 from utils.config import Positive, Section
 from utils.errors import UserError
 from utils.training.settings import RunConfig
-from utils.tuning.controls import Interface
+from utils.tuning.controls import Interface, require_fair
 from utils.tuning.environment import EnvironmentConfig
 
 
@@ -46,16 +46,16 @@ class TuningConfig(RunConfig):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.data.workers or self.schedule.policy or self.tuned["task"] == "tuning":
-            raise ValueError("A tuning run takes no data.workers, and cannot itself be tuned.")
+        if self.data.workers or self.data.balanced:
+            raise ValueError("A tuning run takes no data.workers or data.balanced. Use tuned.data.")
+        if self.schedule.policy or self.tuned["task"] == "tuning":
+            raise ValueError("A tuning run cannot itself be tuned.")
         tuned = _check(self.tuned)
         if tuned.train.init_checkpoint:
             raise ValueError(
                 "Episodes start from fresh weights. Leave out tuned.train.init_checkpoint."
             )
-        for mode, metric in (self.environment.reward, *self.interface.metrics):
-            if mode == "eval":
-                tuned.require_fair(metric, "A metric of the policy")
+        require_fair(tuned, (self.environment.reward, *self.interface.metrics))
         return self
 
     def episode_config(self) -> RunConfig:

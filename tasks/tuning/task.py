@@ -29,6 +29,7 @@ class TuningTask(Task):
 
     config: TuningConfig
     model: PolicyNetwork
+    makes_its_data = True
 
     def __init__(
         self, config: TuningConfig, stored_data: dict[str, Any] | None, folder: Path

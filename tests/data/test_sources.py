@@ -10,8 +10,9 @@ import pytest
 import soundfile
 from PIL import Image
 
-from data.arrays import ArraysConfig, DemoDigitsConfig
+from data.arrays import ArraysConfig
 from data.augment import find_augmentations, jitter
+from data.demo_digits import DemoDigitsConfig
 from data.pictures import PicturesConfig
 from data.recordings import RecordingsConfig
 from data.samplers import EpochSampler, class_weights

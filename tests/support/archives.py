@@ -1,5 +1,6 @@
 """Round trips through the file compressor, checked by readers other than its own."""
 
+import hashlib
 import io
 
 import imagecodecs
@@ -7,7 +8,8 @@ import numpy as np
 
 import ardm
 from tests.support.inputs import png_chunks
-from utils.coding.container import read_header
+from utils.coding.container import Header, Method, Segment, read_header
+from utils.formats.content import put_together, take_apart
 
 
 def header_of(archive):
@@ -34,3 +36,20 @@ def round_trip(content, **options):
         assert restored == content
     assert len(archive) <= len(content) + 32
     return archive
+
+
+def reassembled(content):
+    """Through the format code alone, which a tiny file would otherwise bypass as stored."""
+    parts, out = take_apart(io.BytesIO(content), len(content)), io.BytesIO()
+    segments = [Segment(Method.STORED, r.layout, r.rows, 0, 0) for r in parts.regions]
+    pieces = (piece for region in parts.regions for piece in region.pieces(3))
+    put_together(Header(parts.form, parts.parameter, segments=segments), pieces, out)
+    return parts.form.name, out.getvalue()
+
+
+def content_digest(name, content):
+    """Of a PNG's chunks and pixels, and of any other file's bytes."""
+    if name.endswith(".png"):
+        pixels = imagecodecs.png_decode(content)
+        content = repr((png_chunks(content), pixels.tolist())).encode()
+    return hashlib.sha256(content).hexdigest()

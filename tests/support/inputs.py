@@ -66,3 +66,25 @@ def wav_bytes(samples, bits=16, rate=8000, before=b"", after=b""):
     fields = (1, channels, rate, rate * channels * width, channels * width, bits)
     body = riff_chunk(b"fmt ", struct.pack("<HHIIHH", *fields)) + before + riff_chunk(b"data", data)
     return riff_chunk(b"RIFF", b"WAVE" + body + after)
+
+
+def hand_made_png(samples, depth, colour_type, interlaced, chunks=b"", hidden=b""):
+    views = [samples]
+    if interlaced:
+        grids = zip(
+            (0, 0, 4, 0, 2, 0, 1),
+            (0, 4, 0, 2, 0, 1, 0),
+            (8, 8, 8, 4, 4, 2, 2),
+            (8, 8, 4, 4, 2, 2, 1),
+            strict=True,
+        )
+        views = [samples[y::down, x::across] for y, x, down, across in grids]
+    lines = b""
+    for row in (row for view in views if view.size for row in view):
+        bits = row.reshape(-1, 1) >> np.arange(depth)[::-1] & 1
+        lines += b"\0" + np.packbits(bits.ravel()).tobytes()
+    header = struct.pack(">IIBBBBB", *samples.shape[1::-1], depth, colour_type, 0, 0, interlaced)
+    data = png_chunk(b"IDAT", zlib.compress(lines + hidden, 0))
+    return (
+        b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR", header) + chunks + data + png_chunk(b"IEND", b"")
+    )

@@ -9,7 +9,7 @@ from utils.diagnostics.debugger import DebuggerLog, measure_norms
 from utils.diagnostics.landscape import Landscape
 from utils.diagnostics.settings import CurvatureConfig, DebuggerConfig
 from utils.randomness import derive_seed
-from utils.training.devices import free_memory
+from utils.training.memory import free_memory
 from utils.training.records import ArrayLog
 from utils.training.settings import RunConfig
 from utils.training.task import Batch, Task

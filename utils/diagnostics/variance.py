@@ -16,13 +16,15 @@ class Variances:
         self.averages = {n: p.new_zeros(4, *p.shape) for n, p in self._parameters.items()}
 
     @contextmanager
-    def around_update(self) -> Iterator[None]:
+    def around_update(self, happens: Tensor) -> Iterator[None]:
         before = [parameter.detach().clone() for parameter in self._parameters.values()]
         yield
         with torch.no_grad():
             for (name, new), old in zip(self._parameters.items(), before, strict=True):
                 g, u = torch.zeros_like(new) if new.grad is None else new.grad, new - old
-                self.averages[name].lerp_(torch.stack([g, g * g, u, u * u]), 1 - self._beta)
+                average = self.averages[name]
+                moved = average.lerp(torch.stack([g, g * g, u, u * u]), 1 - self._beta)
+                torch.where(happens, moved, average, out=average)
 
     def report(self) -> dict[str, dict[str, float]]:
         found = {}

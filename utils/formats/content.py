@@ -1,12 +1,11 @@
 """A file as regions of samples and of plain bytes, and the way back from those to the file."""
 
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from utils.coding.container import Form, Header
+from utils.coding.container import Form, Header, Method
 from utils.coding.layout import Layout, Span
 from utils.errors import DamageError, UserError
 from utils.formats import png, rasters, wav
@@ -40,12 +39,6 @@ class Content:
     def pieces(self) -> Iterator[bytes]:
         for region in self.regions:
             yield from region.pieces(max(1, _PIECE_BYTES // region.row_bytes))
-
-    def checksum(self) -> int:
-        checksum = 0
-        for piece in self.pieces():
-            checksum = zlib.crc32(piece, checksum)
-        return checksum
 
 
 def _region(file: BinaryIO, offset: int, rows: int, layout: Layout | None) -> Region:
@@ -131,7 +124,8 @@ def put_together(header: Header, pieces: Iterator[bytes], out: BinaryIO) -> None
     packed = bytearray()
     while len(packed) < extra_bytes:
         packed += next(pieces)
-    writer = png.PngWriter(out, picture, png.Extras.unpack(bytes(packed)))
+    noisy = all(s.method == Method.MODEL and 8 * s.length > s.size for s in samples)
+    writer = png.PngWriter(out, picture, png.Extras.unpack(bytes(packed)), noisy)
     for piece in pieces:
         writer.write(piece)
     writer.finish()

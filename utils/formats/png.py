@@ -22,6 +22,7 @@ MAX_INTERLACED_BYTES = 1 << 29
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8, 16), 3: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
 _PALETTE, _PIECE = 3, 1 << 20
+_BEST_DEFLATE_RATIO = 1032
 _SIGNATURES = (b"dSIG", b"caBX")  # They sign the very bytes, so those must stay.
 _OFFSETS = b"iDOT"  # Apple's index into the compressed data, which would be wrong afterwards.
 Chunk = tuple[bytes, bytes]
@@ -122,6 +123,9 @@ class PngReader:
         if not self.picture.is_valid:
             raise NotPngError
         self._scan(size)
+        bits = self.picture.height * self.picture.width * self.picture.depth
+        if bits // 8 > _BEST_DEFLATE_RATIO * sum(length for _, length in self._data):
+            raise NotPngError
         if self.picture.colour_type == _PALETTE and b"PLTE" not in dict(self.extras.before):
             raise NotPngError
         self._inflater, self._pieces = zlib.decompressobj(), self._compressed()
@@ -219,10 +223,11 @@ class PngReader:
 
 
 class PngWriter:
-    def __init__(self, file: BinaryIO, picture: Picture, extras: Extras) -> None:
+    def __init__(self, file: BinaryIO, picture: Picture, extras: Extras, noisy: bool) -> None:
         self._file, self._picture, self._extras = file, picture, extras
         self._order = extras.palette_order(picture)
-        self._deflater = zlib.compressobj(5)
+        # Noise has no repeats to find, and not searching for any is three times as quick.
+        self._deflater = zlib.compressobj(5, strategy=zlib.Z_RLE if noisy else 0)
         self._previous: Bytes | None = None
         self._held = bytearray()
         file.write(SIGNATURE)

@@ -43,6 +43,13 @@ def unfilter(lines: Bytes, previous: Bytes, step: int) -> Bytes:
     return rows[1:, step:]
 
 
+@inlined
+def _copy(source: Bytes, target: Bytes) -> None:
+    """numba's own slice assignment is ten times slower."""
+    for x in range(len(source)):
+        target[x] = source[x]
+
+
 @compiled
 def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
     """Give each row the one of the first `kinds` filters that leaves the smallest values."""
@@ -53,7 +60,7 @@ def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
     for y in range(len(rows)):
         row, over = over, row
         here, above, least = row[step:], over[step:], -1
-        here[:] = rows[y]
+        _copy(rows[y], here)
         for kind in range(kinds):
             cost = 0
             for x in range(len(trial)):
@@ -62,7 +69,7 @@ def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
                 cost += min(int32(trial[x]), 256 - int32(trial[x]))
             if least < 0 or cost < least:
                 least, lines[y, 0] = cost, kind
-                lines[y, 1:] = trial
+                _copy(trial, lines[y, 1:])
     return lines
 
 

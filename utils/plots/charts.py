@@ -13,14 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 from numpy.typing import NDArray
 
-from utils.files import atomic_write
+from utils.plots.saving import save_figure
 
 _SNAPSHOTS, _POINTS = 20, 200
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=100)
 
 
 def draw_components(history: Sequence[tuple[int, NDArray[Any]]], path: Path) -> None:

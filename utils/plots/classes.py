@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from utils.plots.charts import save_figure
+from utils.plots.saving import save_figure
 
 Pair = tuple[NDArray[Any], NDArray[Any]]
 _MOST_CLASSES, _MOST_NUMBERED, _LONGEST_NAME = 40, 16, 20

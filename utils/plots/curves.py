@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from utils.plots.charts import save_figure
+from utils.plots.saving import save_figure
 
 Rows = Sequence[Mapping[str, str]]
 _VARIANTS = {

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from utils.diagnostics.lanczos import ritz_pairs, spectral_density
-from utils.plots.charts import save_figure
+from utils.plots.saving import save_figure
 
 Record = Mapping[str, Any]
 _MOST_NAMES = 45

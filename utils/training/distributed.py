@@ -37,6 +37,25 @@ class World:
         """This process's part of `count` items. Parts differ in length by at most one."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
+    def shares(self, count: int) -> list[int]:
+        """The length of each process's part."""
+        return [len(World(rank, self.size).share(count)) for rank in range(self.size)]
+
+    def stack(self, row: torch.Tensor) -> torch.Tensor:
+        """Every process's vector, as rows. On a GPU this is queued like any other operation."""
+        if self.size == 1:
+            return row[None]
+        table = row.new_empty(self.size, len(row))
+        dist.all_gather(list(table), row)
+        return table
+
+    def largest(self, *numbers: int) -> list[int]:
+        """Of each number, over the processes. It involves no GPU."""
+        if self.size == 1:
+            return list(numbers)
+        dist.all_reduce(found := torch.tensor(numbers), dist.ReduceOp.MAX, self.side_group)
+        return found.tolist()
+
     def gather(self, value: T) -> list[T]:
         """Every process's value, in order of rank."""
         if self.size == 1:

@@ -3,7 +3,7 @@
 import copy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 class Average:
@@ -24,9 +24,9 @@ class Average:
         self._counters = [pair for pair in pairs if not pair[0].is_floating_point()]
 
     @torch.no_grad()
-    def update(self, t: int) -> None:
-        """Follow update t. The decay warms up, so the initial weights fade quickly."""
-        decay = min(self._decay, (1 + t) / (10 + t))
-        torch._foreach_lerp_(self._averages, self._currents, 1 - decay)
+    def update(self, t: int, happened: Tensor) -> None:
+        """Follow update t, unless it was skipped. The decay warms up, so the first weights fade."""
+        weight = happened * (1 - min(self._decay, (1 + t) / (10 + t)))
+        torch._foreach_lerp_(self._averages, self._currents, [weight] * len(self._averages))
         for average, current in self._counters:
             average.copy_(current)

@@ -1,21 +1,21 @@
 """The one training loop. It knows no task by name."""
 
-import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import torch
 
-from utils.console import counted, duration, progress, say
+from utils.console import duration, progress, say
 from utils.diagnostics.suite import Probe
-from utils.errors import DamageError, UserError
+from utils.errors import UserError
 from utils.training.best import new_best
 from utils.training.checkpoints import Checkpoint
 from utils.training.distributed import World
 from utils.training.evaluation import evaluate
+from utils.training.ledger import Ledger
 from utils.training.loader import open_batches
 from utils.training.resume import initial_checkpoint, own_checkpoint
 from utils.training.run_folder import RunFolder
@@ -68,6 +68,7 @@ class Trainer:
         self.probe = Probe(task, config, self.updater.optimizer, self.updater.micro_batch_size)
         if curvature := config.diagnostics.curvature:
             world.on_first(lambda: self.probe.require_memory(curvature))
+        self._ledger = Ledger(task, self.state, settings.max_skipped, self._say)
         self._folder: RunFolder | None = None
         self._writer: RunWriter | None = None  # Only the first process has one.
         self._watch = Stopwatch(0)
@@ -130,8 +131,7 @@ class Trainer:
         state, updater = self.state, self.updater
         gradient = updater.gradient(self.task.batches()(state.step, updater.positions), state.step)
         updater.discard()
-        state.window.add(gradient.figures)
-        state.since_evaluation.add(gradient.figures)
+        self._ledger.note(gradient.figures.read()[0], gradient)
         self._record(self.evaluate())
 
     def close(self) -> None:
@@ -154,18 +154,24 @@ class Trainer:
                     self._report()
                 stopped_by = self._train_until(end, requests)
             except BaseException:
-                if self._writer:
-                    self._writer.save_after_failure(state_is_whole=not self._half_updated)
+                self._save_after_failure()
                 raise
             finally:
                 self._watch.finish_trace()
             self._write("checkpoint", RunWriter.finish)
         return stopped_by
 
+    def _save_after_failure(self) -> None:
+        is_whole = False
+        with suppress(Exception):  # The device may be what failed.
+            self._ledger.settle()
+            is_whole = not self._half_updated
+        if self._writer:
+            self._writer.save_after_failure(is_whole)
+
     def _train_until(self, end: int, requests: Requests) -> int:
         state, settings, watch = self.state, self.config.train, self._watch
         steps = range(state.step, end)
-        loss = math.nan
         source = (self.task.batches(), steps, self.updater.positions, self.config.data.workers)
         with (
             open_batches(*source, self.device) as batches,
@@ -176,65 +182,46 @@ class Trainer:
                     started = time.perf_counter()
                     with watch.phase("input"):
                         wanted, batch = self.task.begin_step(t, self.world), next(batches)
-                    loss = self._update(batch) if wanted else loss
+                    if wanted:
+                        self._update(batch)
                     state.step += 1
                     state.progress.reported = self._half_updated = False
                     if t - steps.start < ANNOUNCED_STEPS:
-                        self._announce(loss, time.perf_counter() - started, t == steps.start)
+                        self._announce(started, t == steps.start)
                     self._report()
-                bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
+                bar.set_postfix_str(f"loss {self._ledger.loss:.4g}", refresh=False)
                 bar.update()
                 # One process's signal or clock speaks for all, so they save at the same step.
                 unsaved = self._writer.unsaved_seconds if self._writer else 0
                 overdue = 0 < settings.checkpoint_seconds < unsaved
                 save, requests.save = requests.save or overdue, False
-                wishes = self.world.gather((requests.stop, save))
-                if stopped_by := max(stop for stop, _ in wishes):
+                stopped_by, saving = self.world.largest(requests.stop, int(save))
+                if stopped_by:
                     return stopped_by
-                if any(save for _, save in wishes) or _due(state.step, settings.checkpoint_every):
+                if saving or _due(state.step, settings.checkpoint_every):
                     self._write("checkpoint", RunWriter.save)
         return 0
 
-    def _announce(self, loss: float, seconds: float, first: bool) -> None:
+    def _announce(self, started: float, first: bool) -> None:
+        self._ledger.settle()
+        loss, seconds = self._ledger.loss, time.perf_counter() - started
         left = duration(seconds * (self.total_steps - self.state.step))
         # A quick first step is mostly setting up, and says little about the pace.
         pace = "" if first and seconds < 60 else f", {left} left at this pace"
         self._say(f"Step {self.state.step}: loss {loss:.4g}{pace}.")
 
-    def _update(self, batch: Batch) -> float:
-        state, tally = self.state, self.state.progress
+    def _update(self, batch: Batch) -> None:
+        state, updater = self.state, self.updater
         with self._watch.phase("update"):
-            self.updater.knobs.set(self.schedule(state.step))
-            rate = {"mean_learning_rate": (self.updater.optimizer.param_groups[0]["lr"], 1)}
-            gradient = self.updater.gradient(batch, state.step)
-            self._half_updated = True
-            if gradient.is_finite:
-                with state.variances.around_update() if state.variances else nullcontext():
-                    self.updater.apply()
-                if state.average:
-                    state.average.update(state.step)
+            updater.knobs.set(self.schedule(state.step))
+            gradient = updater.gradient(batch, state.step)
+            finite, self._half_updated = gradient.is_finite, True
+            with state.variances.around_update(finite) if state.variances else nullcontext():
+                updater.apply(finite)
+            if state.average:
+                state.average.update(state.step, finite)
         with self._watch.phase("statistics"):
-            if gradient.is_finite:
-                self.task.observe(gradient.records)
-                state.window.add(gradient.figures | rate)
-                state.since_evaluation.add(gradient.figures)
-                tally.skipped_in_a_row = 0
-            else:
-                self._skip()
-        return gradient.totals.means()["loss"]
-
-    def _skip(self) -> None:
-        self.updater.discard()
-        tally, step = self.state.progress, self.state.step + 1
-        tally.skipped += 1
-        tally.skipped_in_a_row += 1
-        self._say(f"warning: Skipped step {step}: its loss or gradient is not finite.")
-        if tally.skipped_in_a_row >= self.config.train.max_skipped:
-            raise DamageError(
-                f"Training stopped at step {step}: {counted(tally.skipped_in_a_row, 'step')} in a "
-                "row were not finite. The last good checkpoint is kept. Check the data, or lower "
-                "optimizer.lr and resume with --allow-changes."
-            )
+            self._ledger.add(gradient, updater.optimizer.param_groups[0]["lr"])
 
     def evaluate(self) -> dict[str, float]:
         """Score the averaged weights on validation data. Changes no training state."""
@@ -281,6 +268,7 @@ class Trainer:
             self._write("generation", RunWriter.illustrate)
 
     def _record(self, results: dict[str, float] | None) -> None:
+        self._ledger.settle()
         state, step = self.state, self.state.step
         controls = self.schedule(max(0, step - 1))
         training = self.task.summarise_training(state.window.means())
@@ -305,6 +293,7 @@ class Trainer:
 
     def _write(self, phase: str, work: Callable[[RunWriter], T]) -> T | None:
         """In the first process, while the others wait for its result or its failure."""
+        self._ledger.settle()
         if self._folder is None:
             return None
         with self._watch.phase(phase):

@@ -7,9 +7,10 @@ from typing import Any
 from utils.config import flatten
 from utils.console import warn
 from utils.errors import DamageError, UserError
-from utils.training.checkpoints import Checkpoint, read_checkpoint, read_weights
+from utils.training.checkpoints import Checkpoint, read_checkpoint
 from utils.training.run_folder import RunFolder
 from utils.training.settings import RunConfig
+from utils.training.weights import read_weights
 
 # These say where and how verbosely a run executes, not what it learns. The run's length is
 # compared in steps, and the data by its fingerprint, so it may move.

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 VERSION = 1
 LOCK = "train.lock"
 RUNS = Path("runs")
-_PACKAGES = ("torch", "torchaudio", "numpy", "numba")
+_PACKAGES = ("ardm", "torch", "torchaudio", "numpy", "numba")
 
 
 class RunFolder:

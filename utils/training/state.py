@@ -11,12 +11,13 @@ import torch
 from torch import nn
 
 from utils.diagnostics.variance import Variances
-from utils.training.checkpoints import Checkpoint, load_weights
+from utils.training.checkpoints import Checkpoint
 from utils.training.ema import Average
 from utils.training.history import History
 from utils.training.settings import RunConfig
 from utils.training.task import Task
 from utils.training.totals import Totals
+from utils.training.weights import load_weights
 
 
 @dataclass
@@ -76,13 +77,17 @@ class TrainingState:
             load_weights(self.average.model, checkpoint["average"] or checkpoint["model"], origin)
         groups = self._optimizer.state_dict()["param_groups"]
         self._optimizer.load_state_dict({"state": checkpoint["optimizer"], "param_groups": groups})
+        for parameter, moments in self._optimizer.state.items():
+            # A fused optimiser needs them in their parameter's layout, which a GPU changes.
+            for name in moments.keys() - {"step"}:
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
         if self.variances:
-            self.variances.load(checkpoint.get("variances"))
+            self.variances.load(checkpoint["variances"])
         self._task.load_state_dict(checkpoint["task"])
         self.step = checkpoint["step"]
         self.history.load_state_dict(checkpoint["history"])
         self.window.pairs = checkpoint["window"]
-        self.since_evaluation.pairs = checkpoint.get("since_evaluation", {})
+        self.since_evaluation.pairs = checkpoint["since_evaluation"]
         total_steps = self.progress.total_steps
         self.progress = Progress(**checkpoint["progress"] | {"total_steps": total_steps})
 

@@ -26,7 +26,7 @@ class Outcome:
 
     loss: Ratio
     metrics: dict[str, Ratio] = field(default_factory=dict)
-    records: dict[str, Tensor] = field(default_factory=dict)  # Rows for `Task.observe`.
+    records: dict[str, Tensor] = field(default_factory=dict)  # (B,) each, for `Task.observe`.
 
 
 class Task(ABC):
@@ -38,6 +38,7 @@ class Task(ABC):
     config: Any  # The task's own subclass of `RunConfig`.
     model: nn.Module
     objective: nn.Module
+    makes_its_data = False  # If so, it has none before its first step.
 
     @abstractmethod
     def describe_data(self) -> dict[str, Any]:

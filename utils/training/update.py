@@ -1,42 +1,29 @@
-"""One optimiser step on a global batch, over micro-batches and processes."""
+"""One optimiser step on a global batch, over micro-batches and processes.
+
+Nothing here reads a tensor, so the host never waits for a GPU. Whether a step is finite is itself
+a tensor, which switches the update off on the device.
+"""
 
 import inspect
 import math
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from utils.console import watched
 from utils.errors import UserError
 from utils.randomness import derive_seed
-from utils.training.devices import examples_that_fit, uses_bfloat16
+from utils.training.devices import place, uses_bfloat16
 from utils.training.distributed import World
+from utils.training.figures import Figures, Gradient
 from utils.training.knobs import Knobs
 from utils.training.loader import micro_batches, to_device
+from utils.training.memory import examples_that_fit
 from utils.training.settings import RunConfig
 from utils.training.task import Batch, Outcome, Task
-from utils.training.totals import Totals
-
-
-@dataclass
-class Gradient:
-    """What the processes found on one global batch. The gradient itself is on the model."""
-
-    totals: Totals
-    records: dict[str, list[Any]]
-    norm: float  # Before clipping.
-
-    @property
-    def figures(self) -> dict[str, tuple[float, float]]:
-        return {**self.totals.pairs, "gradient_norm": (self.norm, 1)}
-
-    @property
-    def is_finite(self) -> bool:
-        return math.isfinite(self.norm) and math.isfinite(self.totals.pairs["loss"][0])
 
 
 class Updater:
@@ -52,7 +39,7 @@ class Updater:
         self.bfloat16 = uses_bfloat16(config.precision, device)
         self._model, self._first_step = task.model, True
         self.positions = world.share(config.train.batch_size)
-        objective = task.objective.to(device).train()
+        objective = place(task.objective, device).train()
         self._parameters = [p for p in objective.parameters() if p.requires_grad]
         self._buffers = list(objective.buffers())
         self._saved_buffers = [buffer.clone() for buffer in self._buffers]
@@ -106,22 +93,24 @@ class Updater:
             self.gradient(batch, t)
             self.discard()
         self._seed_dropout(t)
-        for saved, buffer in zip(self._saved_buffers, self._buffers, strict=True):
-            saved.copy_(buffer)
+        if self._buffers:
+            torch._foreach_copy_(self._saved_buffers, self._buffers)
         self.optimizer.zero_grad()
         try:
             outcomes = self._backward(to_device(batch, self._device))
-            totals, records = self._combine(outcomes)
+            figures = Figures.gather(outcomes, self._config.train.batch_size, self._world)
         except BaseException:
             self.discard()
             raise
         gradients = [p.grad for p in self._parameters if p.grad is not None]
+        loss, count = figures.table[:, :2].sum(dim=0)
         # DDP has averaged the processes' summed gradients.
-        scale = self._world.size / (totals.pairs["loss"][1] or 1.0)
-        norm = float(nn.utils.get_total_norm(gradients)) * scale
-        limit = self._config.optimizer.clip_norm
-        torch._foreach_mul_(gradients, scale * limit / norm if limit and norm > limit else scale)
-        return Gradient(totals, records, norm)
+        scale = self._world.size / torch.where(count == 0, 1, count)
+        norm = nn.utils.get_total_norm(gradients) * scale
+        if limit := self._config.optimizer.clip_norm:
+            scale = torch.where(norm > limit, scale * limit / norm, scale)
+        torch._foreach_mul_(gradients, scale.to(gradients[0].dtype))
+        return Gradient(figures, norm, (norm + loss).isfinite())
 
     def _seed_dropout(self, t: int) -> None:
         seed = derive_seed(self._config.seed, "dropout", t, self._world.rank)
@@ -148,23 +137,15 @@ class Updater:
             outcome.loss[0].backward()
         return outcome
 
-    @torch.no_grad()
-    def _combine(self, outcomes: list[Outcome]) -> tuple[Totals, dict[str, list[Any]]]:
-        own = Totals()
-        for outcome in outcomes:
-            own.add({"loss": outcome.loss, **outcome.metrics})
-        names = outcomes[0].records
-        rows = {name: torch.cat([o.records[name] for o in outcomes]).tolist() for name in names}
-        totals = Totals()
-        records: dict[str, list[Any]] = {name: [] for name in names}
-        for pairs, their_rows in self._world.gather((own.pairs, rows)):
-            totals.add(pairs)
-            for name in names:
-                records[name] += their_rows[name]
-        return totals, records
-
-    def apply(self) -> None:
-        self.optimizer.step()
+    def apply(self, is_finite: Tensor) -> None:
+        if self.optimizer.defaults["fused"]:
+            # Fused optimisers take this attribute from GradScaler, and skip the step if it is 1.
+            self.optimizer.found_inf = (~is_finite).float()  # type: ignore[attr-defined]
+            self.optimizer.step()
+        elif is_finite:
+            self.optimizer.step()
+        for saved, buffer in zip(self._saved_buffers, self._buffers, strict=True):
+            torch.where(is_finite, buffer, saved, out=buffer)
         self._world.copy_from_first(self._buffers)
 
     def discard(self) -> None:

@@ -6,13 +6,13 @@ from contextlib import suppress
 from utils.console import warn
 from utils.diagnostics.suite import Diagnostics, Probe
 from utils.errors import first_line
-from utils.training.checkpoints import export_weights
 from utils.training.logs import RunLogs
 from utils.training.run_folder import RunFolder
 from utils.training.settings import RunConfig
 from utils.training.state import TrainingState
 from utils.training.task import Task
 from utils.training.timing import Stopwatch
+from utils.training.weights import export_weights
 
 _UNSAVED_SECONDS_AT_RISK = 300
 

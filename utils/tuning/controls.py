@@ -12,6 +12,7 @@ from utils.config import Section
 from utils.errors import UserError, suggestion
 from utils.training.history import History
 from utils.training.knobs import Name
+from utils.training.settings import RunConfig
 
 Metric = tuple[Literal["train", "eval"], str]
 Factor = Annotated[float, Field(gt=0)]
@@ -57,6 +58,12 @@ def require_metric(history: History, mode: str, metric: str) -> None:
     if not history.get(mode, metric):
         hint = suggestion(metric, history.metrics(mode)) if history.metrics(mode) else ""
         raise UserError(f"This run records no {metric} for {mode}. {hint}".strip())
+
+
+def require_fair(config: RunConfig, metrics: Sequence[Metric]) -> None:
+    for mode, metric in metrics:
+        if mode == "eval":
+            config.require_fair(metric, "A metric of the policy")
 
 
 class Interface(Section):

@@ -2,10 +2,10 @@
 
 import math
 
-from models.codec.grid.product import GRADIENT_LIMIT, WEIGHT_UNIT
+from models.codec.grid.product import GRADIENT_LIMIT, WEIGHT_UNIT, Halves, Sums
 from models.codec.mixture import MEAN, SLOPE, WEIGHT, Alphabet, Mixture, edge, index_of, normalise
 from models.codec.tables import LOG_GRID, exp, sigmoid
-from models.networks.image_features import LOG_SCALE_RANGE, UNIT, Floats
+from models.networks.image_features import LOG_SCALE_RANGE, UNIT
 from utils.jit import inlined
 
 _OUTPUT_UNIT = UNIT * WEIGHT_UNIT
@@ -16,17 +16,17 @@ SCRATCH_ROWS = 6  # A mixture's three, and three for its gradient.
 
 
 @inlined
-def _log_steps(output: float) -> int:
-    return (int(output) + _PER_LOG_STEP // 2) // _PER_LOG_STEP
+def _log_steps(output: int) -> int:
+    return (output + _PER_LOG_STEP // 2) // _PER_LOG_STEP
 
 
 @inlined
-def _log_scale(outputs: Floats, count: int, k: int) -> int:
+def _log_scale(outputs: Sums, count: int, k: int) -> int:
     return _log_steps(outputs[2 * count + k]) - k * LOG_GRID // 2
 
 
 @inlined
-def read_mixture(outputs: Floats, centre: float, spread: float, mixture: Mixture) -> None:
+def read_mixture(outputs: Sums, centre: float, spread: float, mixture: Mixture) -> None:
     count, scale = mixture.shape[1], 1.0 / spread
     for k in range(count):
         log_scale = min(max(_log_scale(outputs, count, k), _NARROWEST), _WIDEST)
@@ -43,7 +43,7 @@ def _on_grid(gradient: float) -> int:
 
 @inlined
 def write_gradient(
-    outputs: Floats, mixture: Mixture, spread: float, alphabet: Alphabet, value: int, into: Floats
+    outputs: Sums, mixture: Mixture, spread: float, alphabet: Alphabet, value: int, into: Halves
 ) -> None:
     """The gradient of -log P(value) with respect to the outputs."""
     count, index = mixture.shape[1], index_of(alphabet, value)

@@ -7,7 +7,7 @@ same weights at every moment.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,24 +16,25 @@ from models.codec.grid.product import (
     ACCUMULATE,
     ACTIVATE,
     COLUMNS,
-    EXACT_BELOW,
-    GRADIENT_LIMIT,
     PROPAGATE,
     ROWS,
     STORE,
     WEIGHT_UNIT,
+    Halves,
+    Sums,
     multiply,
 )
-from models.networks.image_features import LIMIT, Floats
-from utils.jit import compiled, expanded, float32, inlined, inner
+from models.networks.image_features import Floats
+from utils.jit import compiled, expanded, float32, inlined, inner, int32
 
-BATCH = 64  # Rows per backward pass: 64 * 1023 * 255 is just under 2^24.
+BATCH = 64  # Rows per backward pass.
+_HELD_ROWS = BATCH + ROWS
 _MAX_WEIGHT = 7.99
-_FORWARD_BOUND = (EXACT_BELOW - 1) // LIMIT  # On the magnitudes that feed one unit,
-_BACKWARD_BOUND = (EXACT_BELOW - 1) // GRADIENT_LIMIT  # and on those that leave one.
 _BETA1, _BETA2 = 0.85, 0.995
-# Each network's memory holds these six copies of its weights' shape, then its two row buffers.
-_GRID, _TRANSPOSED, _GRADIENT, _MASTER, _MOMENTUM, _VARIANCE = range(6)
+# The parts of a network's memory, by the array that holds them.
+_GRID, _TRANSPOSED, _ACTIVATIONS, _GRADIENTS, _PAIRED = range(5)  # In `halves`.
+_WEIGHT_GRADIENT, _OUTPUTS = range(5, 7)  # In `sums`.
+_MASTER, _MOMENTUM, _VARIANCE, _FEATURES = range(7, 11)  # In `floats`.
 _PASSES, _STEPS, _BETA1_POWER, _BETA2_POWER = range(4)
 
 
@@ -51,14 +52,24 @@ class Pace(NamedTuple):
 class Learner(NamedTuple):
     """A row is [hidden layers | features | outputs], so the last layer reads one span."""
 
-    memory: Floats
+    halves: Halves
+    sums: Sums
+    floats: Floats
+    parts: NDArray[np.int64]  # (networks, 11): where each part of the memory starts
     layers: NDArray[np.int64]  # Per layer: offset, first input, inputs, first output, outputs.
-    networks: int
     weights: int  # Per network.
     stride: int  # Of a row.
     components: int
     pace: Pace
     clock: NDArray[np.float64]
+
+
+def _allocate(networks: int, sizes: list[int], dtype: type) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Zeros, and where each network's parts start in them."""
+    ends = np.cumsum(sizes * networks).reshape(networks, -1)
+    spare: NDArray[Any] = np.zeros(ends[-1, -1] + 32, dtype)
+    skip = -spare.ctypes.data % 64 // spare.itemsize  # To a cache line, for speed alone.
+    return spare[skip:], ends - sizes
 
 
 def make_learner(matrices: Sequence[NDArray[np.floating]], pace: Pace) -> Learner:
@@ -74,49 +85,37 @@ def make_learner(matrices: Sequence[NDArray[np.floating]], pace: Pace) -> Learne
         layers.append((weights, first_input, matrix.shape[1], first_output, matrix.shape[2]))
         weights += matrix[0].size
     stride = outputs[-1] + padded.shape[2]
-    spare = np.zeros(networks * (6 * weights + 2 * (BATCH + ROWS) * stride) + COLUMNS, np.float32)
-    skip = -spare.ctypes.data % 64 // 4  # Aligned to a cache line, for speed alone.
-    memory = spare[skip : skip + len(spare) - COLUMNS]
-    master = memory.reshape(networks, -1)[:, _MASTER * weights : (_MASTER + 1) * weights]
-    master[:] = np.concatenate([m.reshape(networks, -1) for m in (*hidden, padded)], axis=1)
-    clock = np.array([0.0, 0.0, 1.0, 1.0])
-    components = output.shape[2] // 3
-    learner = Learner(memory, np.array(layers), networks, weights, stride, components, pace, clock)
+    rows = _HELD_ROWS * stride
+    halves, in_halves = _allocate(networks, [weights, weights, rows, rows, 2 * rows], np.int16)
+    sums, in_sums = _allocate(networks, [weights, _HELD_ROWS * padded.shape[2]], np.int32)
+    floats, in_floats = _allocate(networks, [weights] * 3 + [BATCH * features], np.float32)
+    parts = np.hstack([in_halves, in_sums, in_floats])
+    for network, start in enumerate(parts[:, _MASTER]):
+        master = np.concatenate([matrix[network].ravel() for matrix in (*hidden, padded)])
+        floats[start : start + weights] = master.clip(-_MAX_WEIGHT, _MAX_WEIGHT)
+    clock, components = np.array([0.0, 0.0, 1.0, 1.0]), output.shape[2] // 3
+    learner = Learner(
+        halves, sums, floats, parts, np.array(layers), weights, stride, components, pace, clock
+    )
     _prepare(learner)
     return learner
 
 
 @expanded
-def _copy_at(learner: Learner, network: int, copy: int) -> int:
-    return network * (len(learner.memory) // learner.networks) + copy * learner.weights
-
-
-@expanded
-def _row_at(learner: Learner, network: int, row: int) -> int:
-    return _copy_at(learner, network, 6) + row * learner.stride
-
-
-@expanded
-def _gradient_gap(learner: Learner) -> int:
-    """From an activation to its gradient."""
-    return (BATCH + ROWS) * learner.stride
-
-
-@expanded
 def features(learner: Learner, network: int, row: int) -> Floats:
-    start = _row_at(learner, network, row) + learner.layers[0, 1]
-    return learner.memory[start : start + learner.layers[0, 2]]
+    start = learner.parts[network, _FEATURES] + row * learner.layers[0, 2]
+    return learner.floats[start : start + learner.layers[0, 2]]
 
 
 @expanded
-def outputs(learner: Learner, network: int, row: int) -> Floats:
-    return learner.memory[_row_at(learner, network, row) + learner.layers[-1, 3] :]
+def outputs(learner: Learner, network: int, row: int) -> Sums:
+    return learner.sums[learner.parts[network, _OUTPUTS] + row * learner.layers[-1, 4] :]
 
 
 @expanded
-def output_gradients(learner: Learner, network: int, row: int) -> Floats:
-    start = _row_at(learner, network, row) + learner.layers[-1, 3] + _gradient_gap(learner)
-    return learner.memory[start:]
+def output_gradients(learner: Learner, network: int, row: int) -> Halves:
+    start = learner.parts[network, _GRADIENTS] + row * learner.stride + learner.layers[-1, 3]
+    return learner.halves[start:]
 
 
 @expanded
@@ -127,84 +126,95 @@ def is_learning(learner: Learner) -> bool:
 
 @inlined
 def forward(learner: Learner, network: int, first_row: int, rows: int) -> None:
-    row, grid = _row_at(learner, network, first_row), _copy_at(learner, network, _GRID)
-    stride, layers = learner.stride, learner.layers
+    stride, layers, parts = learner.stride, learner.layers, learner.parts[network]
+    start = parts[_ACTIVATIONS] + first_row * stride
+    for row in range(rows):
+        given = features(learner, network, first_row + row)
+        inputs = learner.halves[start + row * stride + layers[0, 1] :]
+        for j in range(len(given)):
+            inputs[j] = int32(given[j])
     for n in range(len(layers)):
-        mode = STORE if n == len(layers) - 1 else ACTIVATE
-        source, target = (row + layers[n, 1], stride, 1), (row + layers[n, 3], stride)
-        shape = (rows, layers[n, 4], layers[n, 2])
-        multiply(learner.memory, source, grid + layers[n, 0], layers[n, 4], target, shape, mode, 0)
+        count, mode, target = layers[n, 4], ACTIVATE, (start + layers[n, 3], stride)
+        if n == len(layers) - 1:
+            mode, target = STORE, (parts[_OUTPUTS] + first_row * count, count)
+        source, grid = (start + layers[n, 1], stride, 2), (parts[_GRID] + layers[n, 0], 2 * count)
+        shape = (rows, count, layers[n, 2])
+        multiply(learner.halves, learner.sums, source, grid, target, shape, mode, 0)
+
+
+@inlined
+def _pair_rows(
+    halves: Halves, source: int, target: int, stride: int, span: tuple[int, int]
+) -> None:
+    """Interleave each two rows of a batch, so that a product can sum over the batch."""
+    for row in range(0, BATCH, 2):
+        first = halves[source + row * stride + span[0] :]
+        second, both = first[stride:], halves[target + row * stride + 2 * span[0] :]
+        for j in range(span[1]):
+            both[2 * j], both[2 * j + 1] = first[j], second[j]
 
 
 @inner
 def _backward(learner: Learner, network: int) -> None:
-    row, gap, stride = _row_at(learner, network, 0), _gradient_gap(learner), learner.stride
-    layers, memory, width = learner.layers, learner.memory, learner.layers[0, 4]
+    halves, sums, stride, layers = learner.halves, learner.sums, learner.stride, learner.layers
+    parts, width = learner.parts[network], layers[0, 4]
+    activations, gradients, paired = parts[_ACTIVATIONS], parts[_GRADIENTS], parts[_PAIRED]
+    paired_gradients = paired + _HELD_ROWS * stride
+    _pair_rows(halves, activations, paired, stride, (0, layers[-1, 3]))
     for n in range(len(layers) - 1, -1, -1):
-        offset, inputs, count = layers[n, 0], layers[n, 2], layers[n, 4]
-        source, gradient = row + layers[n, 1], row + layers[n, 3] + gap
-        total = (_copy_at(learner, network, _GRADIENT) + offset, count)
-        shape = (inputs, count, BATCH)
-        multiply(memory, (source, 1, stride), gradient, stride, total, shape, ACCUMULATE, 0)
+        offset, first_input, inputs = layers[n, 0], layers[n, 1], layers[n, 2]
+        first_output, count = layers[n, 3], layers[n, 4]
+        _pair_rows(halves, gradients, paired_gradients, stride, (first_output, count))
+        left = (paired + 2 * first_input, 2, 2 * stride)
+        right = (paired_gradients + 2 * first_output, 2 * stride)
+        total = (parts[_WEIGHT_GRADIENT] + offset, count)
+        multiply(halves, sums, left, right, total, (inputs, count, BATCH), ACCUMULATE, 0)
         if n:
-            weights = _copy_at(learner, network, _TRANSPOSED) + offset
-            target, shape = (source + gap, stride), (BATCH, width, count)
-            multiply(memory, (gradient, stride, 1), weights, width, target, shape, PROPAGATE, -gap)
+            left = (gradients + first_output, stride, 2)
+            right = (parts[_TRANSPOSED] + offset, 2 * width)
+            target, shape = (gradients + first_input, stride), (BATCH, width, count)
+            multiply(halves, sums, left, right, target, shape, PROPAGATE, activations - gradients)
 
 
-@inner
-def _largest_column(matrix: Floats, rows: int, columns: int, sums: Floats) -> float:
-    for j in range(columns):
-        sums[j] = 0
-    for i in range(rows):
-        row = matrix[i * columns :]
-        for j in range(columns):
-            sums[j] += abs(row[j])
-    largest = float32(0)
-    for j in range(columns):
-        largest = max(largest, sums[j])
-    return float(largest)
+@inlined
+def _on_grid(weight: float) -> int:
+    return int32(np.floor(weight * float32(WEIGHT_UNIT) + float32(0.5)))
 
 
 @inner
 def _quantise(learner: Learner, network: int, n: int) -> None:
-    """Round a layer onto the grid. Shrink it until no sum through it can reach 2^24."""
-    layers, memory, width = learner.layers, learner.memory, learner.layers[0, 4]
-    inputs, count = layers[n, 2], layers[n, 4]
-    master = memory[_copy_at(learner, network, _MASTER) + layers[n, 0] :][: inputs * count]
-    grid = memory[_copy_at(learner, network, _GRID) + layers[n, 0] :]
-    transposed = memory[_copy_at(learner, network, _TRANSPOSED) + layers[n, 0] :]
-    scratch = memory[_row_at(learner, network, BATCH) :]
+    """Round a layer onto the grid: in pairs of inputs, and for the way back in pairs of outputs."""
+    layers, parts, width = learner.layers, learner.parts[network], learner.layers[0, 4]
+    offset, inputs, count = layers[n, 0], layers[n, 2], layers[n, 4]
+    master, grid = (
+        learner.floats[parts[_MASTER] + offset :],
+        learner.halves[parts[_GRID] + offset :],
+    )
+    for i in range(0, inputs, 2):
+        first, second, both = master[i * count :], master[(i + 1) * count :], grid[i * count :]
+        for j in range(count):
+            both[2 * j], both[2 * j + 1] = _on_grid(first[j]), _on_grid(second[j])
     # The output layer's weights are small, so its gradients get two more bits on their way back.
-    gain = float32(4 if n == len(layers) - 1 else 1)
-    while True:
-        for i in range(len(master)):
-            grid[i] = np.floor(master[i] * float32(WEIGHT_UNIT) + float32(0.5))
-        fits = _largest_column(grid, inputs, count, scratch) <= _FORWARD_BOUND
-        if n:
-            for j in range(count):
-                row, column = transposed[j * width :], grid[j:]
-                for i in range(width):
-                    row[i] = column[np.uint64(i * count)] * gain
-            fits &= _largest_column(transposed, count, width, scratch) <= _BACKWARD_BOUND
-        if fits:
-            return
-        for i in range(len(master)):
-            master[i] *= float32(0.984375)
+    gain = 4 if n == len(layers) - 1 else 1
+    for j in range(0, count if n else 0, 2):
+        transposed = learner.halves[parts[_TRANSPOSED] + offset + j * width :]
+        for i in range(0, width, 2):
+            source, target = np.uint64(i * count + 2 * j), np.uint64(2 * i)
+            for to, of in ((0, 0), (1, 2), (2, 1), (3, 3)):
+                transposed[target + np.uint64(to)] = grid[source + np.uint64(of)] * gain
 
 
 @inner
 def _adam(learner: Learner, network: int, rate: float) -> None:
-    memory, size = learner.memory, learner.weights
-    gradient = memory[_copy_at(learner, network, _GRADIENT) :][:size]
-    master = memory[_copy_at(learner, network, _MASTER) :]
-    momentum = memory[_copy_at(learner, network, _MOMENTUM) :]
-    variance = memory[_copy_at(learner, network, _VARIANCE) :]
-    step, most = float32(rate), float32(_MAX_WEIGHT)
+    floats, parts = learner.floats, learner.parts[network]
+    gradient = learner.sums[parts[_WEIGHT_GRADIENT] :][: learner.weights]
+    master, momentum = floats[parts[_MASTER] :], floats[parts[_MOMENTUM] :]
+    variance, step, most = floats[parts[_VARIANCE] :], float32(rate), float32(_MAX_WEIGHT)
     for i in range(len(gradient)):
+        g = float32(gradient[i])
         # Truncating, and the constant, keep both moments away from subnormal numbers.
-        m = np.trunc(momentum[i] * float32(_BETA1)) + gradient[i]
-        v = variance[i] * float32(_BETA2) + (gradient[i] * gradient[i] + float32(4096))
+        m = np.trunc(momentum[i] * float32(_BETA1)) + g
+        v = variance[i] * float32(_BETA2) + (g * g + float32(4096))
         momentum[i], variance[i], gradient[i] = m, v, 0
         master[i] = min(max(master[i] - step * m / np.sqrt(v), -most), most)
 
@@ -236,6 +246,6 @@ def end_batch(learner: Learner, networks: int) -> None:
 
 @compiled
 def _prepare(learner: Learner) -> None:
-    for network in range(learner.networks):
+    for network in range(len(learner.parts)):
         for n in range(len(learner.layers)):
             _quantise(learner, network, n)

@@ -1,114 +1,127 @@
-"""Matrix products of integer-valued float32, which are exact whatever the CPU does.
+"""Matrix products of 16-bit integers with 32-bit sums, which are the same on every CPU.
 
-While every sum of magnitudes stays below 2^24, no addition rounds, so neither the order of
-the additions nor fusing them with the multiplications can change a result. BLAS would do as
-well on large matrices, but these are tiny, and are called a row at a time from compiled code.
-
-All operands are offsets into one flat array.
+Most CPUs multiply two neighbouring pairs of 16-bit numbers and add the products in one
+instruction, at twice the rate of float32. So both operands are stored in pairs along the axis that
+is summed. No library does this for tiny matrices that compiled code passes a row at a time.
+Operands are offsets into two flat arrays: `halves` of int16 and `sums` of int32.
 """
 
 from typing import Any
 
-from llvmlite import binding
+import numpy as np
+from llvmlite import binding, ir
 from numba import config, types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from models.networks.image_features import LIMIT, Floats
+from models.networks.image_features import LIMIT
 from utils.jit import inner
-from utils.vector_ir import Vectors
+from utils.vector_ir import Value, Vectors
 
-EXACT_BELOW = 1 << 24
-WEIGHT_UNIT = 256
+Halves = NDArray[np.int16]
+Sums = NDArray[np.int32]
+
+WEIGHT_BITS = 8
+WEIGHT_UNIT = 1 << WEIGHT_BITS
 GRADIENT_LIMIT = 255
 COLUMNS = 16  # Widths are multiples of this,
-ROWS = 8  # depths of this, and every matrix has this many spare rows.
-
-# What happens to the sums on their way to memory.
+ROWS = 8  # and every matrix has this many spare rows.
+# What becomes of the results: the first two go to `sums`, the others to `halves`.
 STORE, ACCUMULATE, ACTIVATE, PROPAGATE = range(4)
-
-# Eight accumulators of 16 floats fit in the registers only with AVX-512.
+# Eight accumulators of 16 sums fit in the registers only with AVX-512.
 _WIDE = config.CPU_NAME is None and "+avx512f" in binding.get_host_cpu_features().flatten()
 _TILE_ROWS = 8 if _WIDE else 4
+_HALF, _WORD = ir.IntType(16), ir.IntType(32)
 
 
-def _finish(v: Vectors, total: Any, target: Any, mode: Any, gate: Any) -> None:
-    builder = v.builder
+def _pair_products(builder: Any, left: Value, right: Value) -> Value:
+    """Each word holds two halves. LLVM knows this pattern as one instruction."""
+    pairs, wide = (ir.VectorType(scalar, 2 * COLUMNS) for scalar in (_HALF, _WORD))
+    products = builder.mul(*(builder.sext(builder.bitcast(v, pairs), wide) for v in (left, right)))
+    lanes = (ir.Constant(left.type, list(range(first, 2 * COLUMNS, 2))) for first in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, each) for each in lanes))
+
+
+def _finish(
+    v: Vectors, narrow: Vectors, total: Value, targets: list[Value], mode: Value, gate: Value
+) -> None:
+    builder, (half, word) = v.builder, targets
 
     def when(wanted: int) -> Any:
         return builder.if_then(builder.icmp_signed("==", mode, mode.type(wanted)))
 
-    def rounded() -> Any:
-        scaled = builder.fmul(total, v.constant(1 / WEIGHT_UNIT))
-        return v.call("floor", builder.fadd(scaled, v.constant(0.5)))
+    def rounded(low: int, high: int) -> Value:
+        steps = builder.add(total, v.constant(WEIGHT_UNIT // 2))
+        steps = builder.ashr(steps, v.constant(WEIGHT_BITS))
+        clipped = v.call("smin", v.call("smax", steps, v.constant(low)), v.constant(high))
+        return builder.trunc(clipped, narrow.type)
 
     with when(STORE):
-        v.store(total, target)
+        v.store(total, word)
     with when(ACCUMULATE):
-        v.store(builder.fadd(v.load(target), total), target)
+        v.store(builder.add(v.load(word), total), word)
     with when(ACTIVATE):
-        v.store(v.clip(rounded(), 0, LIMIT), target)
+        narrow.store(rounded(0, LIMIT), half)
     with when(PROPAGATE):
         # No gradient passes a saturated unit: learning diverges if it does.
-        activation = v.load(v.offset(target, gate))
+        activation = narrow.load(narrow.offset(half, gate))
         live = builder.and_(
-            builder.fcmp_ordered(">", activation, v.constant(0)),
-            builder.fcmp_ordered("<", activation, v.constant(LIMIT)),
+            builder.icmp_signed(">", activation, narrow.constant(0)),
+            builder.icmp_signed("<", activation, narrow.constant(LIMIT)),
         )
-        gradient = v.clip(rounded(), -GRADIENT_LIMIT, GRADIENT_LIMIT)
-        v.store(builder.select(live, gradient, v.constant(0)), target)
+        gradient = rounded(-GRADIENT_LIMIT, GRADIENT_LIMIT)
+        narrow.store(builder.select(live, gradient, narrow.constant(0)), half)
 
 
-def _tile(single_row: bool) -> Any:
-    """16 columns of several rows; or of one row, whose sum is split to hide latency."""
+def _tile(rows: int) -> Any:
+    """`COLUMNS` results in each of so many rows."""
 
     @intrinsic
-    def tile(_typing: Any, memory: Any, places: Any) -> Any:
+    def tile(_typing: Any, halves: Any, sums: Any, places: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            v = Vectors(context, builder, 32, COLUMNS)
-            base = v.data(signature.args[0], args[0])
-            a, a_row, a_step, b, b_row, c, c_row, depth, mode, gate = (
-                builder.extract_value(args[1], i) for i in range(10)
+            v, narrow = (Vectors(context, builder, scalar, COLUMNS) for scalar in (_WORD, _HALF))
+            bases = [v.data(signature.args[i], args[i]) for i in range(2)]
+            a, a_row, a_step, b, b_step, c, c_row, pairs, mode, gate = (
+                builder.extract_value(args[2], i) for i in range(10)
             )
-            totals = [v.variable() for _ in range(_TILE_ROWS)]
-            group = depth.type(_TILE_ROWS if single_row else 1)
-            with v.loop(builder.udiv(depth, group)) as index:
+            totals = [v.variable() for _ in range(rows)]
+            with v.loop(pairs) as k:
+                right = v.load(v.offset(v.offset(bases[0], b), k, b_step))
                 for r, total in enumerate(totals):
-                    k = builder.add(builder.mul(index, group), index.type(r if single_row else 0))
-                    row = v.offset(v.offset(base, a), 0 if single_row else r, a_row)
+                    row = v.offset(v.offset(bases[0], a), r, a_row)
                     left = v.broadcast(v.offset(row, k, a_step))
-                    right = v.load(v.offset(v.offset(base, b), k, b_row))
-                    builder.store(v.call("fmuladd", left, right, builder.load(total)), total)
-            sums = [builder.load(total) for total in totals]
-            while single_row and len(sums) > 1:
-                sums = [*sums[2:], builder.fadd(sums[0], sums[1])]
-            for r, total in enumerate(sums):
-                _finish(v, total, v.offset(v.offset(base, c), r, c_row), mode, gate)
+                    v.accumulate(total, _pair_products(builder, left, right))
+            for r, total in enumerate(totals):
+                targets = [v.offset(v.offset(base, c), r, c_row) for base in bases]
+                _finish(v, narrow, builder.load(total), targets, mode, gate)
 
-        return types.void(memory, types.UniTuple(types.int64, 10)), generate
+        return types.void(halves, sums, types.UniTuple(types.int64, 10)), generate
 
     return tile
 
 
-_one_row, _several_rows = _tile(True), _tile(False)
+_one_row, _several_rows = _tile(1), _tile(_TILE_ROWS)
 
 
 @inner
 def multiply(
-    memory: Floats,
-    a: tuple[int, int, int],  # offset, row stride, column stride
-    b: int,  # offset of a dense (depth, columns) matrix, unless `b_row` says otherwise
-    b_row: int,
-    c: tuple[int, int],  # offset, row stride
-    shape: tuple[int, int, int],  # rows, columns, depth
+    halves: Halves,
+    sums: Sums,
+    a: tuple[int, int, int],  # Offset, row stride, and stride from pair to pair.
+    b: tuple[int, int],  # Offset of (pairs, columns, 2), and stride from pair to pair.
+    c: tuple[int, int],  # Offset and row stride.
+    shape: tuple[int, int, int],  # Rows, columns and depth.
     mode: int,
     gate: int,  # For PROPAGATE: the distance from each result to its activation.
 ) -> None:
-    """c = a @ b. Up to `ROWS - 1` rows past the last are overwritten too."""
-    rows, columns, depth = shape
+    """c = a @ b, modulo 2^32. Up to `ROWS - 1` rows past the last are overwritten too."""
+    rows, columns, pairs = shape[0], shape[1], shape[2] // 2
     for j in range(0, columns, COLUMNS):
+        right = b[0] + 2 * j
         if rows == 1:
-            _one_row(memory, (a[0], 0, a[2], b + j, b_row, c[0] + j, 0, depth, mode, gate))
+            _one_row(halves, sums, (a[0], 0, a[2], right, b[1], c[0] + j, 0, pairs, mode, gate))
             continue
         for i in range(0, rows, _TILE_ROWS):
             left, target = a[0] + i * a[1], c[0] + i * c[1] + j
-            _several_rows(memory, (left, a[1], a[2], b + j, b_row, target, c[1], depth, mode, gate))
+            places = (left, a[1], a[2], right, b[1], target, c[1], pairs, mode, gate)
+            _several_rows(halves, sums, places)

@@ -58,7 +58,7 @@ def test_the_tables_are_accurate_and_the_sigmoid_never_falls():
 
 @compiled
 def pass_through(learner, inputs, gradients, rows_at_once):
-    results = np.empty((BATCH, 16), np.float32)
+    results = np.empty((BATCH, 16), np.int32)
     for row in range(BATCH):
         net.features(learner, 0, row)[:] = inputs[row]
         net.output_gradients(learner, 0, row)[:16] = gradients[row]
@@ -70,53 +70,39 @@ def pass_through(learner, inputs, gradients, rows_at_once):
     return results
 
 
-def stored(learner, copy):
-    flat = learner.memory[copy * learner.weights :].astype(np.int64)
-    return [flat[at : at + k * n].reshape(k, n) for at, _, k, _, n in learner.layers]
+def weight_gradients(learner):
+    return [learner.sums[at : at + k * n].reshape(k, n) for at, _, k, _, n in learner.layers]
 
 
 @pytest.mark.parametrize("rows_at_once", [1, 13, 64])
 @pytest.mark.parametrize("size", [0.15, 5.0])
 def test_both_passes_equal_int64_arithmetic(rows_at_once, size):
     shapes = [(1, 24, 32), (1, 32, 32), (1, 56, 15)]
-    learner = make_learner(
-        [RNG.uniform(-size, size, s) for s in shapes], Pace(1e-3, 1.0, 1.0, 1, 2, 0)
-    )
+    matrices = [RNG.integers(-256 * size, 256 * size, shape) for shape in shapes]
+    learner = make_learner([m / 256 for m in matrices], Pace(1e-3, 1.0, 1.0, 1, 2, 0))
     x, g = RNG.integers(-1023, 1024, (BATCH, 24)), RNG.integers(-255, 256, (BATCH, 16))
-    found = pass_through(learner, x.astype(np.float32), g.astype(np.float32), rows_at_once)
-    w0, w1, w2 = stored(learner, 0)
+    found = pass_through(learner, x.astype(np.float32), g.astype(np.int16), rows_at_once)
+    w0, w1, w2 = matrices[0][0], matrices[1][0], np.pad(matrices[2][0], ((0, 0), (0, 1)))
     h1 = ((x @ w0 + 128) >> 8).clip(0, 1023)
     h2 = ((h1 @ w1 + 128) >> 8).clip(0, 1023)
     np.testing.assert_array_equal(found, np.c_[h2, x] @ w2)
     g2 = ((4 * g @ w2[:32].T + 128) >> 8).clip(-255, 255) * ((h2 > 0) & (h2 < 1023))
     g1 = ((g2 @ w1.T + 128) >> 8).clip(-255, 255) * ((h1 > 0) & (h1 < 1023))
     expected = [x.T @ g1, h1.T @ g2, np.c_[h2, x].T @ g]
-    for ours, theirs in zip(stored(learner, 2), expected, strict=True):
+    for ours, theirs in zip(weight_gradients(learner), expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_no_sum_can_reach_2_to_the_24_however_hard_learning_pushes():
-    shapes = [(1, 24, 64), (1, 64, 64), (1, 88, 15)]
-    learner = make_learner([RNG.normal(0, 0.1, s) for s in shapes], Pace(0.5, 1e9, 1.0, 1, 1, 0))
-    for _ in range(60):
-        pass_through(
-            learner,
-            np.full((BATCH, 24), 30, np.float32),
-            np.full((BATCH, 16), -255, np.float32),
-            64,
-        )
-        first, second, last = map(np.abs, stored(learner, 0))
-        forward = 1023 * max(w.sum(axis=0).max() for w in (first, second, last))
-        assert (
-            max(forward, 255 * second.sum(axis=1).max(), 255 * 4 * last[:64].sum(axis=1).max())
-            < 2**24
-        )
-    assert forward > 2**23
+def test_a_sum_beyond_32_bits_wraps_round():
+    matrices = [np.zeros((1, 1200, 16)), np.full((1, 1216, 15), 7.0)]
+    inputs, gradients = np.full((BATCH, 1200), 1023, np.float32), np.zeros((BATCH, 16), np.int16)
+    found = pass_through(make_learner(matrices, FROZEN), inputs, gradients, 64)
+    assert (found[:, :15] == 1200 * 1023 * 7 * 256 - 2**32).all()
 
 
 @compiled
 def head_gradient(outputs, centre, spread, value):
-    mixture, into = np.empty((SCRATCH_ROWS, 2)), np.empty(6, np.float32)
+    mixture, into = np.empty((SCRATCH_ROWS, 2)), np.empty(6, np.int16)
     read_mixture(outputs, centre, spread, mixture)
     alphabet = Alphabet(0, 256, np.empty(0, np.int32), np.empty(0, np.int32))
     write_gradient(outputs, mixture, spread, alphabet, value, into)
@@ -132,7 +118,7 @@ def test_the_heads_gradient_matches_autograd(value):
     (
         -LogisticMixture(raw[:2], 4 + 2.5 * raw[2:4], log_scale, 256).log_prob(torch.tensor(value))
     ).backward()
-    found = head_gradient(raw.detach().numpy() * 2**14, 4.0, 2.5, value)
+    found = head_gradient((raw * 2**14).int().numpy(), 4.0, 2.5, value)
     np.testing.assert_allclose(found / 32, raw.grad, atol=0.02)
 
 

@@ -90,12 +90,12 @@ def test_noise_below_the_band_cannot_change_what_is_decoded(case, monkeypatch):
 
 
 def test_the_real_band_covers_an_output_on_a_boundary():
-    values = np.array([0.2, 1.5 / 256, -2.5 / 256 + 1e-13, -np.inf])
+    values, gains = np.array([0.2, 1.5, -2.5 + 1e-11, -np.inf]), np.array([256.0])
     encoder = guard.Guard()
-    rounded = encoder.round(values, 256)
-    for noise in (-1e-12, 1e-12):
+    rounded = encoder.round(values, gains)
+    for noise in (-1e-10, 1e-10):
         decoder = guard.Guard.unpack(guard.varints.Reader(encoder.pack()))
-        np.testing.assert_array_equal(decoder.round(values + noise, 256), rounded)
+        np.testing.assert_array_equal(decoder.round(values + noise, gains), rounded)
     assert encoder.pack() == bytes([2, 1, 1])
 
 
@@ -118,5 +118,5 @@ def test_small_tiles_share_a_stream_and_its_overhead():
 
 def test_each_output_may_have_a_band_of_its_own():
     encoder = guard.Guard()
-    encoder.round(np.full((2, 2), 0.5 + 1e-10), 1, gain=np.array([[1.0], [100.0]]))
+    encoder.round(np.full((2, 2), 0.5 + 1e-10), np.array([[1.0, 1.0], [100.0, 100.0]]))
     assert encoder.pack() == bytes([2, 2, 1])

@@ -60,7 +60,7 @@ def test_known_variances():
     variances, optimizer = Variances(model, 0.5), torch.optim.SGD(model.parameters(), 0.1)
     for gradient in (1.0, 3.0):
         model["w"].grad = torch.tensor([gradient])
-        with variances.around_update():
+        with variances.around_update(torch.tensor(True)):
             optimizer.step()
     report = variances.report()
     assert {name: figures["w"] for name, figures in report.items()} == pytest.approx(

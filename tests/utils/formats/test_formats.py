@@ -2,7 +2,6 @@
 
 import io
 import struct
-import zlib
 
 import imagecodecs
 import numpy as np
@@ -14,42 +13,19 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, PngImagePlugin
 
 import ardm
-from tests.support.archives import assert_same_png, header_of, methods, round_trip
-from tests.support.inputs import photo, png_bytes, png_chunk, riff_chunk, sound, wav_bytes
-from utils.coding.container import Header, Method, Segment
-from utils.formats.content import put_together, take_apart
+from tests.support.archives import assert_same_png, header_of, methods, reassembled, round_trip
+from tests.support.inputs import (
+    hand_made_png,
+    photo,
+    png_bytes,
+    png_chunk,
+    riff_chunk,
+    sound,
+    wav_bytes,
+)
 from utils.formats.png import SIGNATURE, NotPngError
 
 NOISE = np.random.default_rng(0).bytes(5000)
-
-
-def reassembled(content):
-    """Through the format code alone, which a tiny file would otherwise bypass as stored."""
-    parts, out = take_apart(io.BytesIO(content), len(content)), io.BytesIO()
-    segments = [Segment(Method.STORED, r.layout, r.rows, 0, 0) for r in parts.regions]
-    pieces = (piece for region in parts.regions for piece in region.pieces(3))
-    put_together(Header(parts.form, parts.parameter, segments=segments), pieces, out)
-    return parts.form.name, out.getvalue()
-
-
-def hand_made_png(samples, depth, colour_type, interlaced, chunks=b"", hidden=b""):
-    views = [samples]
-    if interlaced:
-        grids = zip(
-            (0, 0, 4, 0, 2, 0, 1),
-            (0, 4, 0, 2, 0, 1, 0),
-            (8, 8, 8, 4, 4, 2, 2),
-            (8, 8, 4, 4, 2, 2, 1),
-            strict=True,
-        )
-        views = [samples[y::down, x::across] for y, x, down, across in grids]
-    lines = b""
-    for row in (row for view in views if view.size for row in view):
-        bits = row.reshape(-1, 1) >> np.arange(depth)[::-1] & 1
-        lines += b"\0" + np.packbits(bits.ravel()).tobytes()
-    header = struct.pack(">IIBBBBB", *samples.shape[1::-1], depth, colour_type, 0, 0, interlaced)
-    data = png_chunk(b"IDAT", zlib.compress(lines + hidden, 0))
-    return SIGNATURE + png_chunk(b"IHDR", header) + chunks + data + png_chunk(b"IEND", b"")
 
 
 @pytest.mark.parametrize("interlaced", [False, True])

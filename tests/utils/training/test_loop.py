@@ -75,7 +75,7 @@ def test_updates_equal_a_bare_pytorch_loop(name):
 
 def test_the_automatic_micro_batch_shrinks_with_the_memory(monkeypatch):
     assert make_trainer("train.batch_size=64").updater.micro_batch_size == 64
-    monkeypatch.setattr("utils.training.devices._memory_bytes", lambda *_: 12_000)
+    monkeypatch.setattr("utils.training.memory._memory_bytes", lambda *_: 12_000)
     assert 1 < make_trainer("train.batch_size=64").updater.micro_batch_size < 32
 
 

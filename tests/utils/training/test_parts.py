@@ -24,7 +24,7 @@ def test_the_average_warms_up_and_covers_buffers():
     for tensor in (live.weight.data, live.running_mean, live.num_batches_tracked):
         tensor += 1
     for t in range(2):
-        average.update(t)
+        average.update(t, torch.tensor(True))
         seen += [average.model.weight.item(), average.model.running_mean.item()]
     assert seen == pytest.approx([0.9, 0.9, 0.981818, 0.981818], abs=1e-6)
     assert average.model.num_batches_tracked == 1

@@ -1,0 +1,52 @@
+"""All that a program may rely on: flags, config keys with their defaults, and Python names."""
+
+import inspect
+import re
+
+import ardm
+from data.sources import SOURCES
+from models.networks.settings import NETWORKS
+from tasks.ardm.trained import TrainedModel
+from tasks.registry import TASKS
+from tests.support.processes import call
+
+SCRIPTS = ("train", "evaluate", "sample", "compress", "data.listops.__main__")
+
+
+def config_fields():
+    """Each key's dotted name, and its field."""
+
+    def walk(prefix, schema):
+        for name, field in schema.model_fields.items():
+            yield f"{prefix}.{name}", field
+            for inner in getattr(field.annotation, "__args__", [field.annotation]):
+                if hasattr(inner, "model_fields"):
+                    yield from walk(f"{prefix}.{name}", inner)
+
+    tasks = {name: entry.schema for name, entry in TASKS.items() if name != "toy"}
+    for kind, schemas in (("task", tasks), ("source", SOURCES), ("network", NETWORKS)):
+        for name, schema in schemas.items():
+            yield from walk(f"{kind} {name}", schema)
+
+
+def flags(script):
+    return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", call(script, "--help").stdout))
+
+
+def methods():
+    return {k: v for k, v in vars(TrainedModel).items() if not k.startswith("_")}
+
+
+def offered():
+    for script in SCRIPTS:
+        yield from (f"flag {script} {flag}" for flag in flags(script))
+    for key, field in config_fields():
+        # Checkpoints store every key, but a user's config relies on the defaults.
+        plain = isinstance(field.default, int | float | str)
+        yield f"{key} = {field.default}" if plain else key
+    names = {name: getattr(ardm, name) for name in ardm.__all__}
+    for name, value in (names | {f"model.{k}": v for k, v in methods().items()}).items():
+        yield f"python {name}"
+        if inspect.isfunction(value) or hasattr(value, "__dataclass_fields__"):
+            for place, (key, each) in enumerate(inspect.signature(value).parameters.items()):
+                yield f"python {name} {key} {'*' if each.kind == each.KEYWORD_ONLY else place}"
