@@ -2,7 +2,7 @@
 
 python evaluate.py --workdir runs/demo
 python evaluate.py --workdir runs/demo --extensive          policies, charts and samples too
-python evaluate.py --workdir runs/demo --watch              beside a live train.py
+python evaluate.py --workdir runs/demo --watch              beside a live run
 python evaluate.py --workdir runs/my_classes --data FOLDER  predict the classes of new pictures
 """
 

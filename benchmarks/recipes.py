@@ -22,8 +22,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.rates import product_rate
 from tasks.registry import build_task, load_config, prepare_run
 from utils.training.devices import choose_device
+from utils.training.distributed import World
 from utils.training.loader import to_device
-from utils.training.loop import Trainer
+from utils.training.loop import ANNOUNCED_STEPS, Trainer
 
 _SETTINGS = {
     "cifar10": "data.root={0}/images.npz",
@@ -57,14 +58,23 @@ def _measure(name: str, overrides: list[str], steps: int, folder: Path) -> str:
     settings += [*(f"train.{setting}" for setting in _QUIET), *overrides]
     config = load_config(Path("configs", f"{name}.yaml"), settings)
     prepare_run(config, folder / name)
+    torch.compiler.reset()
+    warm_up = min(steps, ANNOUNCED_STEPS)
     device, task = choose_device(config.device), build_task(config, workdir=folder / name)
     with closing(Trainer(task, config, device, embedded=True)) as trainer:
         trainer.reset(None)
         operations = _operations_per_example(trainer)
-        trainer.run(until=(warm_up := max(1, steps // 4)))
-        start = time.perf_counter()
-        trainer.run(until=warm_up + steps)  # It ends by reading the last step's figures.
-        rate = steps * config.train.batch_size / (time.perf_counter() - start)
+        marks: list[float] = []
+
+        def mark(t: int, world: World) -> bool:
+            if t in (warm_up, warm_up + steps):
+                next(task.model.parameters()).sum().item()  # Waits for the device.
+                marks.append(time.perf_counter())
+            return t < warm_up + steps
+
+        task.begin_step = mark  # type: ignore[method-assign]
+        trainer.run(until=warm_up + steps + 1)
+    rate = steps * config.train.batch_size / (marks[1] - marks[0])
     peak = product_rate(device, torch.bfloat16 if trainer.updater.bfloat16 else torch.float32)
     cells = f"{operations / 1e9:.0f} | {rate:.3g} | {100 * operations * rate / peak:.0f}"
     return f"| `{name}` | {cells} |"

@@ -113,4 +113,4 @@ class Domain:
             colours = np.stack([rng.random((2, 3, 1, 1), np.float32) for rng in rngs])
             paper, ink = torch.from_numpy(colours).unbind(1)
             x = torch.lerp(paper, ink, x)
-        return x.expand(-1, 3, -1, -1)
+        return x.repeat(1, 3, 1, 1) if x.shape[1] == 1 else x  # Pinning refuses an expanded view.

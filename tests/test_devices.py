@@ -1,4 +1,4 @@
-"""The paths that a GPU takes. All but the last test also run on the CPU, as far as they can."""
+"""The paths that a GPU takes. Each test also runs on the CPU, as far as it can."""
 
 import json
 from contextlib import closing, contextmanager
@@ -124,7 +124,6 @@ def test_a_run_moves_between_devices_and_layouts(device, tiny_config, tmp_path, 
     train_on("cpu", tmp_path / "moved", 3)
     with monkeypatch.context() as patch:
         patch.setattr(devices, "_CHANNELS_LAST", ("cpu", "cuda"))
-        patch.setattr(torch.backends.cudnn, "allow_tf32", False)
         train_on(device, tmp_path / "moved", 6)
     assert not all(
         weight.is_contiguous() for weight in newest(tmp_path / "moved")["model"].values()
@@ -134,12 +133,17 @@ def test_a_run_moves_between_devices_and_layouts(device, tiny_config, tmp_path, 
     torch.testing.assert_close(moved, still, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("device", [pytest.param("cuda", marks=CUDA)])
-def test_a_compiled_run_trains_and_its_files_cross_to_the_cpu(device, tiny_config, tmp_path):
+@on_each_device
+def test_files_cross_between_the_device_and_the_cpu(device, tiny_config, tmp_path):
     run, picture = ("--workdir", tmp_path / "run"), np.hstack([*blobs(6)])
-    options = (f"device={device}", "compile=true", "precision=bfloat16", "train.steps=150")
+    options = (
+        f"device={device}",
+        f"compile={device == 'cuda'}",
+        "precision=bfloat16",
+        "train.steps=150",
+    )
     call("train", "--config", tiny_config, *run, *options)
-    call("evaluate", *run, "--extensive")
+    call("evaluate", *run, "--budget", 5)
     (tmp_path / "a.pgm").write_bytes(content := b"P5 48 8 255\n" + picture.tobytes())
     archives = {name: tmp_path / f"{name}.ardm" for name in (device, "cpu")}
     for name, archive in archives.items():

@@ -5,7 +5,9 @@ depends on the model alone, so the batch size never reaches the format. Padding 
 edge is known to both sides, and free.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise, starmap
 
@@ -109,6 +111,8 @@ class GuardedEngine:
         load_weights(self.ardm, tensors, model.name)
         # MPS has no float64.
         self.ardm.double().eval().to(torch.device("cpu") if device.type == "mps" else device)
+        # Threads would only fill a GPU's memory, and its first solve is not thread-safe.
+        self._turn = threading.Lock() if self.ardm.device.type == "cuda" else nullcontext()
         self.setting = self.ardm.resolve_budget(budget)
         self.policy = optimal_policy(components.double().numpy(), self.setting)
         self.batch_size = self.ardm.examples_per_walk(self.policy)
@@ -163,7 +167,8 @@ class GuardedEngine:
             real = torch.from_numpy(np.stack([space.inside(t.shape) for t in shaped])).view(x.shape)
             choose = _Coding(self.ardm, batch, x, real, score)
             assert self.ranks is not None
-            result = traverse(self.ardm, self.ranks.expand(len(x), -1, -1), self.policy, choose)
+            with self._turn:
+                result = traverse(self.ardm, self.ranks.expand(len(x), -1, -1), self.policy, choose)
             for tile, values in zip(tiles, result.view(-1, *self._tile).cpu().numpy(), strict=True):
                 tile[:] = values[tuple(map(slice, tile.shape))]
             bits += float(choose.scorer.bits.sum()) if choose.scorer else 0.0

@@ -17,6 +17,7 @@ from utils.jit import inlined
 
 WEIGHT, MEAN, SLOPE = range(3)
 Mixture = NDArray[np.float64]
+_LOG_PER_BIT = math.log(2) / 2**52
 FAR = 1e30  # The outer edges of the end values.
 
 
@@ -70,12 +71,14 @@ def _start(mixture: Mixture, alphabet: Alphabet, index: int, precision: int) -> 
 
 @inlined
 def _guess(mixture: Mixture, share: float) -> int:
-    """Where to start searching. The answer does not depend on it, so `log` is safe here."""
+    """Where to start searching. The answer does not depend on it, so it may be rough."""
     mean = slope = 0.0
     for k in range(mixture.shape[1]):
         mean += mixture[WEIGHT, k] * mixture[MEAN, k]
         slope += mixture[WEIGHT, k] * mixture[SLOPE, k]
-    guess = mean + math.log(share / (1.0 - share)) / slope
+    # A float's bits, read as an integer, rise almost as its logarithm does.
+    logit = np.float64(share).view(np.int64) - np.float64(1.0 - share).view(np.int64)
+    guess = mean + float(logit) * (_LOG_PER_BIT / slope)
     return math.floor(min(max(guess, -1e9), 1e9) + 0.5)
 
 

@@ -53,7 +53,7 @@ def _looks_drawn(values: Integers) -> bool:
     here, above = values[rows] @ mixer, values[rows - 1] @ mixer
     repeats = (here == above) | (here == np.roll(here, 1, axis=1))
     on_a_ramp = here - above == np.roll(here - above, 1, axis=1)
-    few_colours = len(np.unique(here)) <= min(1024, here.size // 16)
+    few_colours = np.count_nonzero(np.diff(np.sort(here, axis=None))) < min(1024, here.size // 16)
     return bool(repeats.mean() > 0.3 or on_a_ramp.mean() > 0.5 or few_colours)
 
 

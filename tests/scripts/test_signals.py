@@ -40,7 +40,7 @@ def test_sigusr1_saves_and_goes_on_and_a_second_trainer_is_refused(tmp_path):
         wait_for(lambda: len(steps(tmp_path)) == 2, process)
         wait_for(lambda: len(rows(tmp_path)) > steps(tmp_path)[-1] + 2, process)
         assert (
-            "Another train.py is running"
+            "Another training job is running"
             in script(*toy_command(tmp_path, *ENDLESS), status=2).stderr
         )
     finally:

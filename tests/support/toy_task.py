@@ -88,7 +88,8 @@ class ToyTask(Task):
             yield {"index": torch.tensor(indices[start : start + size])}
 
     def score(self, model, batch):
-        index, x = batch["index"], INPUTS[batch["index"]]
+        index = batch["index"]
+        x = INPUTS.to(index.device)[index]
         error = (model(x)[:, 0] - x.sum(dim=1)).square().sum()
         return {
             "loss": (error, len(x)),

@@ -226,7 +226,8 @@ class PngWriter:
     def __init__(self, file: BinaryIO, picture: Picture, extras: Extras, noisy: bool) -> None:
         self._file, self._picture, self._extras = file, picture, extras
         self._order = extras.palette_order(picture)
-        # Noise has no repeats to find, and not searching for any is three times as quick.
+        # Noise has no repeats to find, and Paeth's filter suits it: that is four times as quick.
+        self._filters = (4, 5) if noisy else (0, 5)
         self._deflater = zlib.compressobj(5, strategy=zlib.Z_RLE if noisy else 0)
         self._previous: Bytes | None = None
         self._held = bytearray()
@@ -256,7 +257,7 @@ class PngWriter:
         rows = self._order[rows] if indexed else rows
         rows = pack_bits(rows, picture.depth) if picture.depth < 8 else rows.copy()
         previous = np.zeros_like(rows[0]) if self._previous is None else self._previous
-        kinds = 1 if indexed or picture.depth < 8 else 5  # Filters do not help these.
+        kinds = (0, 1) if indexed or picture.depth < 8 else self._filters  # None helps these.
         self._write_data(
             self._deflater.compress(refilter(rows, previous, picture.pixel_bytes, kinds).data)
         )

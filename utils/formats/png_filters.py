@@ -51,8 +51,8 @@ def _copy(source: Bytes, target: Bytes) -> None:
 
 
 @compiled
-def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
-    """Give each row the one of the first `kinds` filters that leaves the smallest values."""
+def refilter(rows: Bytes, previous: Bytes, step: int, kinds: tuple[int, int]) -> Bytes:
+    """Give each row the filter in `range(*kinds)` that leaves the smallest values."""
     lines = np.empty((len(rows), len(previous) + 1), np.uint8)
     row, over = np.zeros(len(previous) + step, np.uint8), np.zeros(len(previous) + step, np.uint8)
     trial = np.empty(len(previous), np.uint8)
@@ -61,7 +61,7 @@ def refilter(rows: Bytes, previous: Bytes, step: int, kinds: int) -> Bytes:
         row, over = over, row
         here, above, least = row[step:], over[step:], -1
         _copy(rows[y], here)
-        for kind in range(kinds):
+        for kind in range(kinds[0], kinds[1]):
             cost = 0
             for x in range(len(trial)):
                 guess = _predict(kind, int32(row[x]), int32(above[x]), int32(over[x]))

@@ -28,6 +28,7 @@ def choose_device(name: str) -> torch.device:
                 f"cuda:{index} is needed, but this machine has {torch.cuda.device_count()} CUDA "
                 "devices. Choose another device, or start one process per GPU."
             )
+        torch.backends.cudnn.allow_tf32 = False  # Its 11 bits would blur 16-bit samples.
         return torch.device("cuda", index)
     return torch.device(name)
 

@@ -163,9 +163,11 @@ class Trainer:
 
     def _save_after_failure(self) -> None:
         is_whole = False
-        with suppress(Exception):  # The device may be what failed.
-            self._ledger.settle()
-            is_whole = not self._half_updated
+        # Several GPUs may be stuck in an exchange with the one that failed, and would never answer.
+        if self.world.size == 1 or self.device.type != "cuda":
+            with suppress(Exception):  # The device may be what failed.
+                self._ledger.settle()
+                is_whole = not self._half_updated
         if self._writer:
             self._writer.save_after_failure(is_whole)
 

@@ -64,7 +64,7 @@ class RunFolder:
             return newest
         folder = cls(Path(workdir).expanduser())
         if patience and not folder.record.is_file():
-            say(f"Waiting up to {patience:g} s for train.py to create {folder.path}.")
+            say(f"Waiting up to {patience:g} s for training to create {folder.path}.")
             deadline = time.monotonic() + patience
             while not folder.record.is_file() and time.monotonic() < deadline:
                 time.sleep(0.1)
@@ -72,7 +72,7 @@ class RunFolder:
             parent = folder.path.parent
             others = sorted(record.parent.name for record in parent.glob("*/run.json"))
             hint = suggestion(folder.path.name, others, f"{parent}{os.sep}") if others else ""
-            remedy = hint or "Pass the folder that train.py wrote."
+            remedy = hint or "Pass the folder that training wrote."
             raise UserError(f"{folder.path} is not a run folder. {remedy}")
         return folder
 
@@ -110,7 +110,7 @@ class RunFolder:
             if error.errno in (errno.EACCES, errno.EAGAIN):
                 lock.close()
                 raise UserError(
-                    f"Another train.py is running in {self.path}. "
+                    f"Another training job is running in {self.path}. "
                     "Stop it first, or choose another --workdir."
                 ) from None
             warn(f"{self.path} cannot be locked ({error.strerror}): start no second trainer on it.")

@@ -38,7 +38,7 @@ class TrainingState:
         decay = config.train.ema_decay
         self.average = None if decay is None else Average(task.model, decay)
         variance = config.diagnostics.variance
-        self.variances = variance and Variances(task.model, variance.ema_beta)
+        self.variances = Variances(task.model, variance.ema_beta) if variance else None
         self.step = 0  # The number of finished updates.
         self.history = History()
         self.window = Totals()  # Training metrics since the last report,

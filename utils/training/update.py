@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._functorch import config as compiler_config
 from torch.nn.parallel import DistributedDataParallel
 
 from utils.console import watched
@@ -66,6 +67,9 @@ class Updater:
             }
             self._parallel = DistributedDataParallel(objective, **quiet)
         module: nn.Module = objective if self._parallel is None else self._parallel
+        if config.compile:
+            # Or the backward pass of the networks' float32 parts would be traced in bfloat16.
+            compiler_config.backward_pass_autocast = "off"
         self._forward = torch.compile(module) if config.compile else module
 
     def _autocast(self) -> AbstractContextManager[Any]:

@@ -1,6 +1,12 @@
 """From a row of the integer network to a mixture, and from the coded value back to a gradient."""
 
 import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from models.codec.grid.product import GRADIENT_LIMIT, WEIGHT_UNIT, Halves, Sums
 from models.codec.mixture import MEAN, SLOPE, WEIGHT, Alphabet, Mixture, edge, index_of, normalise
@@ -13,6 +19,24 @@ _PER_LOG_STEP = _OUTPUT_UNIT // LOG_GRID
 _NARROWEST, _WIDEST = (LOG_GRID * bound for bound in LOG_SCALE_RANGE)
 _GRADIENT_UNIT = 32
 SCRATCH_ROWS = 6  # A mixture's three, and three for its gradient.
+USUAL_COMPONENTS = 3
+
+
+@intrinsic
+def usual_scratch(_typing: Any) -> Any:
+    """Room on the stack. Knowing its size, the compiler unrolls every loop and uses registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(signature.return_type)(context, builder)
+        data = cgutils.alloca_once(builder, ir.DoubleType(), SCRATCH_ROWS * USUAL_COMPONENTS)
+        shape = [cgutils.intp_t(n) for n in (SCRATCH_ROWS, USUAL_COMPONENTS)]
+        strides = [cgutils.intp_t(8 * n) for n in (USUAL_COMPONENTS, 1)]
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None
+        )
+        return array._getvalue()
+
+    return types.float64[:, ::1](), generate
 
 
 @inlined

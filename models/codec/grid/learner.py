@@ -22,6 +22,7 @@ from models.codec.grid.product import (
     WEIGHT_UNIT,
     Halves,
     Sums,
+    interleave,
     multiply,
 )
 from models.networks.image_features import Floats
@@ -148,10 +149,9 @@ def _pair_rows(
 ) -> None:
     """Interleave each two rows of a batch, so that a product can sum over the batch."""
     for row in range(0, BATCH, 2):
-        first = halves[source + row * stride + span[0] :]
-        second, both = first[stride:], halves[target + row * stride + 2 * span[0] :]
-        for j in range(span[1]):
-            both[2 * j], both[2 * j + 1] = first[j], second[j]
+        for j in range(span[0], span[0] + span[1], COLUMNS):
+            first = source + row * stride + j
+            interleave(halves, (first, first + stride, target + row * stride + 2 * j))
 
 
 @inner

@@ -125,3 +125,20 @@ def multiply(
             left, target = a[0] + i * a[1], c[0] + i * c[1] + j
             places = (left, a[1], a[2], right, b[1], target, c[1], pairs, mode, gate)
             _several_rows(halves, sums, places)
+
+
+@intrinsic
+def interleave(_typing: Any, halves: Any, places: Any) -> Any:
+    """Pair `COLUMNS` halves of two rows: (first, second, target). numba would do it one by one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        row, both = (Vectors(context, builder, _HALF, n * COLUMNS) for n in (1, 2))
+        base = row.data(signature.args[0], args[0])
+        first, second, target = (
+            row.offset(base, builder.extract_value(args[1], i)) for i in range(3)
+        )
+        lanes = [j + side for j in range(COLUMNS) for side in (0, COLUMNS)]
+        order = ir.Constant(ir.VectorType(_WORD, len(lanes)), lanes)
+        both.store(builder.shuffle_vector(row.load(first), row.load(second), order), target)
+
+    return types.void(halves, types.UniTuple(types.int64, 3)), generate

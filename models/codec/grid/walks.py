@@ -10,8 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.codec.grid import learner as net
-from models.codec.grid.head import SCRATCH_ROWS, read_mixture, write_gradient
+from models.codec.grid.head import (
+    SCRATCH_ROWS,
+    USUAL_COMPONENTS,
+    read_mixture,
+    usual_scratch,
+    write_gradient,
+)
 from models.codec.grid.learner import BATCH, Learner
+from models.codec.grid.product import Halves, Sums
 from models.codec.mixture import Alphabet, Mixture, code_value
 from models.networks import audio_features
 from models.networks.image_features import Floats, Image, Offsets, add_channel, describe_pixel
@@ -31,6 +38,26 @@ class _Picture(NamedTuple):
 
 
 @inlined
+def _respond(
+    coder: Coder,
+    outputs: Sums,
+    gradients: Halves,
+    anchor: tuple[float, float],
+    mixture: Mixture,
+    alphabet: Alphabet,
+    value: int,
+    coding: bool,
+    learning: bool,
+) -> int:
+    read_mixture(outputs, anchor[0], anchor[1], mixture)
+    if coding:
+        value = code_value(coder, mixture, alphabet, value)
+    if learning:
+        write_gradient(outputs, mixture, anchor[1], alphabet, value, gradients)
+    return value
+
+
+@inlined
 def _settle(
     coder: Coder,
     learner: Learner,
@@ -43,13 +70,11 @@ def _settle(
     learning: bool,
 ) -> int:
     outputs = net.outputs(learner, place[0], place[1])
-    read_mixture(outputs, anchor[0], anchor[1], mixture)
-    if coding:
-        value = code_value(coder, mixture, alphabet, value)
-    if learning:
-        gradients = net.output_gradients(learner, place[0], place[1])
-        write_gradient(outputs, mixture, anchor[1], alphabet, value, gradients)
-    return value
+    gradients = net.output_gradients(learner, place[0], place[1])
+    if mixture.shape[1] == USUAL_COMPONENTS:
+        usual = usual_scratch()
+        return _respond(coder, outputs, gradients, anchor, usual, alphabet, value, coding, learning)
+    return _respond(coder, outputs, gradients, anchor, mixture, alphabet, value, coding, learning)
 
 
 @inner
