@@ -37,7 +37,11 @@ def build_parser() -> Parser:
     given = parser.add_mutually_exclusive_group()
     given.add_argument("--inpaint", type=path, metavar="FILE", help="the example to fill in")
     given.add_argument("--prompt", metavar="TEXT", help="a text to continue, or with _ to fill")
-    add("--mask", metavar="FILE|RANGE", help="a picture, or seconds as in 1.5-2.0")
+    add(
+        "--mask",
+        metavar="FILE|RANGE",
+        help="a picture; a box, LEFT-RIGHT,TOP-BOTTOM; or seconds, 1.5-2.0",
+    )
     parser.add_watch_options()
     return parser
 

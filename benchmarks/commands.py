@@ -3,7 +3,8 @@
   python -m benchmarks.commands start SMALL_FILES...
   python -m benchmarks.commands cores FOLDER
 
-The commands take turns, and each figure is a median. `cores` needs Linux.
+The commands take turns, and each figure is a median. `cores` needs Linux. Its control is two
+separate copies of the one-core job at once, which shows how much the second core can give.
 """
 
 import argparse
@@ -14,17 +15,21 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import DEVNULL
 
 COMPRESS = Path(__file__).parents[1] / "compress.py"
 Command = list[object]
 
 
-def _medians(commands: dict[str, Command], rounds: int) -> dict[str, float]:
-    seconds: dict[str, list[float]] = {name: [] for name in commands}
+def _medians(jobs: dict[str, list[Command]], rounds: int) -> dict[str, float]:
+    """A job's commands run at the same time."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
-        for name, command in commands.items():
-            start = time.perf_counter()
-            subprocess.run([*map(str, command)], check=True, capture_output=True)
+        for name, commands in jobs.items():
+            start, words = time.perf_counter(), ([*map(str, command)] for command in commands)
+            for process in [subprocess.Popen(w, stdout=DEVNULL, stderr=DEVNULL) for w in words]:
+                if process.wait():
+                    raise SystemExit(f"{process.args!r} failed.")
             seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(times) for name, times in seconds.items()}
 
@@ -46,18 +51,26 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ours = {k: v for path in args.paths for k, v in _both_ways(path, Path(scratch)).items()}
         if args.what == "start":
-            torch: dict[str, Command] = {"import torch": [sys.executable, "-c", "import torch"]}
-            for name, seconds in _medians(torch | ours, args.rounds).items():
+            jobs: dict[str, list[Command]] = {
+                "import torch": [[sys.executable, "-c", "import torch"]]
+            }
+            jobs |= {name: [command] for name, command in ours.items()}
+            for name, seconds in _medians(jobs, args.rounds).items():
                 print(f"{name}: {seconds:.2f} s")
             return
         first, second = sorted(os.sched_getaffinity(0))[:2]
         for name, command in ours.items():
-            pinned: dict[str, Command] = {
-                cores: ["taskset", "-c", cores, *command]
-                for cores in (f"{first}", f"{first},{second}")
+            alone: Command = ["taskset", "-c", first, *command]
+            jobs = {
+                "one": [alone],
+                "two": [["taskset", "-c", f"{first},{second}", *command]],
+                "control": [alone, ["taskset", "-c", second, *command[:-1], Path(scratch, "copy")]],
             }
-            one, two = _medians(pinned, args.rounds).values()
-            print(f"{name}: {one:.1f} s on one core, {two:.1f} s on two: {one / two:.2f} times")
+            one, two, control = _medians(jobs, args.rounds).values()
+            print(
+                f"{name}: {one:.1f} s on one core, {two:.1f} s on two: {one / two:.2f} times. "
+                f"Control: {2 * one / control:.2f} times."
+            )
 
 
 if __name__ == "__main__":

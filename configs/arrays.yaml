@@ -13,4 +13,3 @@ train:
   eval_every: 500
   checkpoint_every: 500
   best_metric: bpd
-  best_mode: min

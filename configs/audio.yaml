@@ -22,4 +22,3 @@ train:
   eval_every: 500
   eval_examples: 64
   best_metric: bpd
-  best_mode: min

@@ -19,5 +19,4 @@ train:
   eval_examples: 256
   checkpoint_every: 1000
   best_metric: bpd
-  best_mode: min
 evaluation: {passes: 16, units: 16}

@@ -22,6 +22,5 @@ train:
   sample_every: 20_000
   checkpoint_every: 5000
   best_metric: bpd
-  best_mode: min
   cpu_alternative: configs/cifar10_small.yaml
 evaluation: {passes: 4, extensive: true}

@@ -18,4 +18,3 @@ train:
   sample_every: 1200
   checkpoint_every: 500
   best_metric: bpd
-  best_mode: min

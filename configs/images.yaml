@@ -21,4 +21,3 @@ train:
   eval_every: 1000
   eval_examples: 128
   best_metric: bpd
-  best_mode: min

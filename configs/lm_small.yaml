@@ -20,5 +20,4 @@ train:
   sample_every: 1000
   checkpoint_every: 500
   best_metric: bits_per_byte
-  best_mode: min
 sampling: {prompts: ["I love to ", "The city of"], max_tokens: 100}

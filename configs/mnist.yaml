@@ -19,4 +19,3 @@ train:
   sample_every: 4000
   checkpoint_every: 2000
   best_metric: bpd
-  best_mode: min

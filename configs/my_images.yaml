@@ -21,4 +21,3 @@ train:
   sample_every: 1000
   checkpoint_every: 500
   best_metric: bpd
-  best_mode: min

@@ -22,5 +22,4 @@ train:
   eval_examples: 128
   checkpoint_every: 1000
   best_metric: bpd
-  best_mode: min
 evaluation: {passes: 16, units: 32}

@@ -18,5 +18,4 @@ train:
   eval_examples: 64
   checkpoint_every: 500
   best_metric: bpd
-  best_mode: min
 evaluation: {passes: 16}

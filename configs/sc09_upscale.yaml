@@ -22,6 +22,5 @@ train:
   sample_every: 50_000
   checkpoint_every: 5000
   best_metric: bpd
-  best_mode: min
   cpu_alternative: configs/sc09_small.yaml
 evaluation: {passes: 32, samples: 32}

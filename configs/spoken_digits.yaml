@@ -18,4 +18,3 @@ train:
   eval_examples: 64
   checkpoint_every: 500
   best_metric: bpd
-  best_mode: min

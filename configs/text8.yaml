@@ -20,6 +20,5 @@ train:
   sample_every: 50_000
   checkpoint_every: 5000
   best_metric: bpd
-  best_mode: min
   cpu_alternative: configs/text_small.yaml
 evaluation: {passes: 1, extensive: true}

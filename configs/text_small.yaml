@@ -12,4 +12,3 @@ train:
   eval_every: 1000
   checkpoint_every: 1000
   best_metric: bpd
-  best_mode: min

@@ -120,7 +120,10 @@ class ArraysConfig(SourceConfig):
             inside = sorted(root.glob("[!.]*.np[yz]")) if root.is_dir() else [root]
             for file in [root / self.file] if self.file and root.is_dir() else inside:
                 if file.match(pattern) or self.file:
-                    arrays |= _named_arrays(file)
+                    found = _named_arrays(file)
+                    if found.keys() & arrays.keys():
+                        raise UserError(f"data.root has two files like {file.name}. Join them.")
+                    arrays |= found
         return _sort_by_role(arrays, self.roots()[0])
 
     def load(self) -> Dataset:

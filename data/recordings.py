@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 from pydantic import Field
 
-from data.examples import SPLITS, Dataset, Examples, Values, digest
+from data.examples import SPLIT_NAMES, SPLITS, Dataset, Examples, Values, digest
 from data.folders import data_files, report_files
 from data.settings import SourceConfig
 from utils.config import Positive
@@ -62,7 +62,12 @@ class Windows(Examples):
 
     def fingerprint(self) -> str:
         """Every name and length, and the sound of a few windows: reading all would be slow."""
-        heard = [self.read(i) for i in range(0, len(self), max(1, len(self) // 64))]
+        chosen, config = self._windows[:: max(1, len(self) // 64)], self._config
+        # At each file's own rate, since resampling rounds differently on another CPU.
+        heard = [
+            _read_window(r, start * r.rate // (config.sample_rate or r.rate), config.length, None)
+            for r, start in chosen
+        ]
         return digest([*(f"{r.name}:{r.frames}:{start}" for r, start in self._windows), *heard])
 
 
@@ -163,8 +168,8 @@ def _label_and_split(name: str, listed: dict[str, str]) -> tuple[str, str | None
     """Recognise Speech Commands' lists, folders named after splits, and spoken-digit names."""
     *folders, file = name.split("/")
     split = listed.get(name, "train") if listed else None
-    if folders and folders[0] in SPLITS:
-        split = folders.pop(0)
+    if folders and folders[0].lower() in SPLIT_NAMES:
+        split = SPLIT_NAMES[folders.pop(0).lower()]
     if digit := _SPOKEN_DIGIT.fullmatch(file):
         return digit[1], split or ("test" if int(digit[2]) < 5 else "train")
     return folders[0] if folders else "", split

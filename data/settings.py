@@ -1,5 +1,6 @@
 """The `data` section that every source extends, and how one without splits holds some out."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Self
@@ -51,6 +52,7 @@ class SourceConfig(RootedConfig):
 
     def hold_out(self, groups: Sequence[str], needed: Sequence[str] = SPLITS[1:]) -> list[str]:
         """A split for each item, the same for all of a group. Names alone decide it."""
+        groups = [unicodedata.normalize("NFC", name) for name in groups]  # macOS has another form.
         ranked = sorted(set(groups), key=lambda name: derive_seed(0, "split", name))
         split_of = dict.fromkeys(ranked, "train")
         for split, share in (("test", self.test_share), ("validation", self.validation_share)):

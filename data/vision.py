@@ -47,11 +47,13 @@ class _OfficialConfig(ArraysConfig):
             fetch_into(root, self.title, download, f"Put {self.origin} in {root / self.unpacked}")
 
     def _read(self, pattern: str = "*") -> dict[str, Labelled]:
-        root = self.roots()[0]
+        root, *others = self.roots()
         if root.is_file() or self.file:
             return super()._read()
         if any(root.glob(self.converted)):
             return super()._read(self.converted)
+        if others:
+            raise UserError(f"The official {self.title} files are in one folder. Name only that.")
         root = root.parent if root.name == self.unpacked else root
         try:
             splits = {"train": self._official(root, True), "test": self._official(root, False)}

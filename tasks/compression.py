@@ -105,7 +105,8 @@ def code_files(args: Namespace) -> int:
             "another method. --info shows what coded each."
         )
     if args.json:
-        print_json(summary.to_dict(verified=args.verify or not encoding))
+        facts = summary.to_dict(verified=args.verify or not encoding)
+        print_json(facts | {"left_out": list(map(str, plan.left_out))})
     elif summary.results or len(summary.failures) != 1:
         print(printable(summary.describe(verb)))
     return summary.status
@@ -121,7 +122,7 @@ def show_info(args: Namespace) -> int:
             found[item.source] = describe_archive(item.source, engines)
     if args.json:
         files = {str(path): facts for path, facts in found.items()}
-        print_json({"files": files, "failed": summary.failures})
+        print_json({"archives": files, "failed": summary.failures})
     for path, facts in () if args.json else found.items():
         lines = (f"  {name.replace('_', ' '):18}{value}" for name, value in facts.items())
         print(printable(str(path)), *lines, sep="\n")

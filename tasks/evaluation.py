@@ -16,6 +16,7 @@ from tasks.run import Run
 from utils.console import warn
 from utils.training.best import new_best
 from utils.training.records import STEP, Table
+from utils.training.settings import sign_of_better
 from utils.training.summaries import Summaries
 
 
@@ -57,7 +58,7 @@ def record_watched(run: Run, split: str, report: Report) -> None:
     table, settings = Table(run.folder.logs / f"evaluate_{split}.csv"), run.config.train
     if split == "validation" and not settings.evaluates and settings.best_metric:
         earlier = [float(row.get(settings.best_metric) or "nan") for row in table.rows()]
-        choose = max if settings.best_mode == "max" else min
+        choose = max if sign_of_better(settings.best_metric, settings.best_mode) > 0 else min
         best = choose((value for value in earlier if not math.isnan(value)), default=None)
         if new_best(report.figures, best, settings) is not None:
             run.folder.best.save(run.checkpoint, keep=1)

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from tasks.ardm.task import ArdmTask
 from tasks.registry import build_task, check_config
 from utils.allocator import keep_freed_memory
-from utils.config import read_settings
+from utils.config import read_settings, validate
 from utils.console import say
+from utils.diagnostics.settings import DiagnosticsConfig
 from utils.errors import UserError
 from utils.training.checkpoints import Checkpoint, read_checkpoint
 from utils.training.devices import choose_device
@@ -94,8 +95,9 @@ class RunChoice:
         for name, section in current.items():  # config.yaml says where the data is now.
             if isinstance(section, dict) and "root" in section and settings.get(name):
                 settings[name] = settings[name] | {"root": section["root"]}
-        settings["diagnostics"] = current.get("diagnostics") or {}
         config = check_config(settings)
+        if edited := current.get("diagnostics"):  # For --diagnose, which needs no evaluations.
+            config = config.model_copy(update={"diagnostics": validate(DiagnosticsConfig, edited)})
         task = build_task(config, checkpoint["data"], folder.path)
         load_weights(task.model, _weights(checkpoint, self.ema), folder.path)
         task.load_state_dict(checkpoint["task"])

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +11,11 @@ PARTIAL_SUFFIX = ".ardm-partial"
 
 
 @contextmanager
-def atomic_write(path: Path, like: os.stat_result | None = None) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: Path,
+    like: os.stat_result | None = None,
+    rename: Callable[[Path, Path], object] = Path.replace,
+) -> Iterator[BinaryIO]:
     """Write under a temporary name, and rename once the bytes are on disk.
 
     The file takes the permissions and times of `like`, where the file system has them.
@@ -31,7 +35,7 @@ def atomic_write(path: Path, like: os.stat_result | None = None) -> Iterator[Bin
         if like:
             with suppress(OSError):
                 os.utime(partial, ns=(like.st_atime_ns, like.st_mtime_ns))
-        partial.replace(path)
+        rename(partial, path)
     except OSError as error:
         if error.filename in (None, str(partial)):
             error.filename = str(path)

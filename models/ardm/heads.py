@@ -15,8 +15,6 @@ _MAX_LOG_SCALE = 20.0
 
 
 class Head(ABC):
-    unit_size = 1  # Values per unit.
-
     @property
     @abstractmethod
     def outputs(self) -> int:
@@ -127,7 +125,6 @@ class CoupledRgb(Head):
 
     levels: int
     components: int
-    unit_size = 3
 
     @property
     def outputs(self) -> int:
@@ -154,7 +151,6 @@ class AnchoredRgb(Head):
 
     levels: int
     components: int
-    unit_size = 3
 
     @property
     def outputs(self) -> int:

@@ -115,7 +115,8 @@ class Engines:
                 if not (path := self.locate(header.model_id, archive)):
                     raise UserError(
                         f"it needs the model {name_for(header.model_id)}. Pass that file with "
-                        "--model, or the run that made it with --workdir"
+                        "--model, or the run that made it with --workdir. If a later ardm wrote it "
+                        "with a shipped model, upgrade"
                     )
                 self._models[header.model_id] = ModelFile.read(path)
         return self._engine(self._models[header.model_id], header.setting)

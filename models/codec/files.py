@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,12 +62,32 @@ def _regular(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.lstat()
+    return status.st_dev, status.st_ino
+
+
 @dataclass
 class FileCoder:
     packer: Packer
     force: bool = False
     verify: bool = False
     salvage: bool = False
+
+    def __post_init__(self) -> None:
+        self._written: set[tuple[int, int]] = set()  # Device and inode.
+        self._naming = threading.Lock()
+
+    def _name(self, partial: Path, target: Path) -> None:
+        """Where the file system ignores case, two outputs may turn out to be one."""
+        with self._naming:
+            if os.path.lexists(target) and (not self.force or _identity(target) in self._written):
+                raise UserError(
+                    f"{target} appeared meanwhile, perhaps for a name that differs only in case. "
+                    "Rename one of them"
+                )
+            partial.replace(target)
+            self._written.add(_identity(target))
 
     def _unpacker(self, archive: BinaryIO, path: Path, salvage: bool = False) -> Unpacker:
         return Unpacker(self.packer.engines, self.packer.workers, archive, path, salvage)
@@ -106,7 +127,7 @@ class FileCoder:
             return finished
         with _regular(item.source) as source:
             before = os.fstat(source.fileno())
-            with atomic_write(item.target, like=before) as out:
+            with atomic_write(item.target, before, self._name) as out:
                 header = self.packer.pack(
                     source, before.st_size, out, tick, str(item.target.parent)
                 )
@@ -148,7 +169,7 @@ class FileCoder:
     def _restore(self, source: Path, target: Path, salvage: bool, tick: Tick) -> Result:
         with _regular(source) as archive:
             status, unpacker = os.fstat(archive.fileno()), self._unpacker(archive, source, salvage)
-            with atomic_write(target, like=status) as out:
+            with atomic_write(target, status, self._name) as out:
                 unpacker.unpack(out, tick)
                 size = out.tell()
         return Result(target, size, status.st_size, unpacker.header, losses=unpacker.losses)

@@ -88,7 +88,8 @@ def mirrored_folders(plan: Plan, model: ModelFile | None = None) -> Iterator[Non
             created.append((target, status))
     for root in plan.roots:
         remove_partials(root)
-        if model:
+    if model:
+        for root in filter(None, (*plan.roots, plan.output_folder)):
             write_bytes(root / model.name, model.content)
     yield
     for target, status in reversed(created):

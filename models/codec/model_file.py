@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from models.networks import audio_features, image_features
+from utils.coding.container import MODEL_ID_BYTES
 from utils.errors import DamageError, UserError, first_line
 from utils.space import Space
 
 VERSION = 1
-ID_BYTES = 4
 PREFIX, SUFFIX = "model-", ".safetensors"
 Tensors = dict[str, NDArray[Any]]
 
@@ -67,7 +68,10 @@ class ModelFile:
     def read(cls, path: Path) -> "ModelFile":
         if not path.is_file():
             raise UserError(f"There is no model file {path}. Check the path.")
-        return cls.parse(path.read_bytes(), path)
+        model = cls.parse(path.read_bytes(), path)
+        if is_named_by_id(path) and path.name != model.name:
+            raise DamageError(f"The model file {path} is damaged. Restore it from a backup.")
+        return model
 
     def window_weights(self) -> tuple[list[NDArray[np.float32]], int]:
         """A window network's matrices and radius, checked: the integer engine trusts them."""
@@ -90,8 +94,12 @@ class ModelFile:
 
 
 def identify(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:ID_BYTES]
+    return hashlib.sha256(content).digest()[:MODEL_ID_BYTES]
 
 
 def name_for(model_id: bytes) -> str:
     return f"{PREFIX}{model_id.hex()}{SUFFIX}"
+
+
+def is_named_by_id(path: Path) -> bool:
+    return bool(re.fullmatch(rf"{PREFIX}[0-9a-f]{{{2 * MODEL_ID_BYTES}}}\{SUFFIX}", path.name))

@@ -1,7 +1,6 @@
 """Which output each input of a job gets. Names come from the inputs' paths, never their bytes."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -26,6 +25,7 @@ class Plan:
     items: list[Item] = field(default_factory=list)
     roots: list[Path] = field(default_factory=list)  # Where each input folder is mirrored.
     folders: list[tuple[Path, Path]] = field(default_factory=list)  # Source and mirror.
+    output_folder: Path | None = None  # If single files go into one.
     left_out: list[Path] = field(default_factory=list)
 
 
@@ -38,7 +38,7 @@ def _is_archive(name: str) -> bool:
 
 
 def _is_our_model(path: Path) -> bool:
-    if not re.fullmatch(r"model-[0-9a-f]{8}\.safetensors", path.name) or not os.path.isfile(path):
+    if not model_file.is_named_by_id(path) or not os.path.isfile(path):
         return False
     return path.name == model_file.name_for(model_file.identify(path.read_bytes()))
 
@@ -66,6 +66,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool) -> None:
     in_place = mirror.resolve() == root.resolve()
     nested = not in_place and mirror.resolve().is_relative_to(root.resolve())
+    os.scandir(root).close()  # If it cannot be read, say so now.
     plan.roots.append(mirror)
     for folder, names in _walk(root):
         among_outputs = nested and folder.resolve().is_relative_to(mirror.resolve())
@@ -80,7 +81,9 @@ def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool) -> None:
                     _is_our_archive(path) or _is_our_model(path)
                 )
                 wanted = not (expected or among_outputs)
-            if wanted:
+            if decoding and not among_outputs and os.path.isdir(path):  # Not entered: a failure.
+                plan.items.append(Item(path, target / (path.name + SUFFIX), True))
+            elif wanted:
                 plan.items.append(Item(path, target / _renamed(path.name, decoding), True))
             elif not expected:
                 plan.left_out.append(path)
@@ -106,6 +109,7 @@ def make_plan(
         elif decoding and writing and not _is_archive(path.name):
             raise UserError(f"{path} does not end in {SUFFIX}. Name its output with -o.")
         else:
+            plan.output_folder = out
             target = (out or path.parent) / _renamed(path.name, decoding)
             plan.items.append(Item(path, target, len(paths) > 1))
     if writing:

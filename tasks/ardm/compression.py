@@ -80,6 +80,11 @@ class _SplitCoder:
         return engine.encode(segments, batch[0].layout), bits
 
     def encode(self, batch: list[Example]) -> Counter[str]:
+        if not self._engine.accepts(batch[0].layout):
+            raise UserError(
+                f"The model cannot code {batch[0].path.stem} as a file: its channels or bit depth "
+                "differ. Name the files to compress instead."
+            )
         payloads, bits = self._payloads(batch)
         sizes = Counter(millibits=round(1000 * bits), examples=len(batch))
         for example, payload in zip(batch, payloads, strict=True):

@@ -83,5 +83,8 @@ def freeze(run: Run, level: str | None = None, budget: int | None = None) -> Mod
     frozen = ModelFile.create(engine, task.space, model.config.to_dict(), tensors)
     write_bytes(run.folder.codec / frozen.name, frozen.content)
     write_text(index_path, json.dumps(index | {key: frozen.name}, indent=1))
-    say(f"Froze step {run.step} as {run.folder.codec / frozen.name}. Files coded with it need it.")
+    say(
+        f"Froze step {run.step} as {run.folder.codec / frozen.name}. Files coded with it need it, "
+        "and any plugin that defines its network."
+    )
     return frozen

@@ -66,7 +66,25 @@ def _open(path: Path) -> Image.Image:
         raise UserError(f"Cannot read the picture {path} ({first_line(error)}).") from None
 
 
-def _picture_mask(path: Path, size: tuple[int, int]) -> Mask:
+def _box_mask(text: str, box: list[int], size: tuple[int, int]) -> Mask:
+    left, right, top, bottom = box
+    if not (left < right <= size[0] and top < bottom <= size[1]):
+        raise UserError(
+            f"The box {text} is empty or outside the picture. "
+            f"Choose one within 0-{size[0]},0-{size[1]}."
+        )
+    fill = np.zeros(size[::-1], bool)
+    fill[top:bottom, left:right] = True
+    return fill
+
+
+def _picture_mask(mask: str, size: tuple[int, int]) -> Mask:
+    if box := re.fullmatch(r"(\d{1,9})-(\d{1,9}), ?(\d{1,9})-(\d{1,9})", mask):
+        return _box_mask(mask, list(map(int, box.groups())), size)
+    if not (path := Path(mask).expanduser()).is_file():
+        raise UserError(
+            f"There is no mask file {path}. Check the path, or give a box as in --mask 10-50,20-30."
+        )
     picture = _open(path)
     if picture.size != size:
         raise UserError(
@@ -86,7 +104,7 @@ def _inpaint_picture(
     space, original = generation.model.space, _open(source)
     if space.channels not in (1, 3) or original.mode[0] in "IF":
         raise UserError("Only 8-bit pictures, with grey or RGB models, can be inpainted as files.")
-    fill = _picture_mask(Path(mask).expanduser(), original.size)
+    fill = _picture_mask(mask, original.size)
     seen = np.asarray(to_channels(original, space.channels)).reshape(*fill.shape, -1)
     values = np.rint(seen * ((space.levels - 1) / 255)).astype(np.int32)
     drawn = to_bytes(generation.inpaint(values, fill, count), space.levels)

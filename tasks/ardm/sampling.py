@@ -1,6 +1,7 @@
 """Drawing new examples, and filling in the hidden part of given ones."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -113,23 +114,31 @@ class Generation:
         kept = values[~fill]
         if values.dtype.kind not in "iu" or ((kept < 0) | (kept >= space.levels)).any():
             raise UserError(f"The example must hold integers from 0 to {space.levels - 1}.")
-        result, unfilled, part = np.repeat(values[None], count, 0).astype(np.int32), fill.copy(), 0
-        while unfilled.any():
-            window = _next_window(unfilled, space.shape[:-1])
-            pieces, todo = result[(slice(None), *window)], unfilled[window]
-            corner = tuple(map(slice, todo.shape))
-            known = np.zeros(space.shape, bool)  # What lies beyond a small example is unknown.
-            known[corner] = ~todo[..., None]
-            drawn = self._complete(np.stack([space.pad(p) for p in pieces]), known, part)
-            pieces[:, todo] = drawn[(slice(None), *corner)][:, todo]
-            todo[...], part = False, part + 1
+        result, unfilled = np.repeat(values[None], count, 0).astype(np.int32), fill.copy()
+        windows = list(_windows(fill, space.shape[:-1]))
+        several = len(windows) > 1
+        filler = replace(self, show_progress=self.show_progress and not several)
+        with progress(
+            len(windows), "filling", "window", show=self.show_progress and several
+        ) as bar:
+            for part, window in enumerate(windows):
+                pieces, todo = result[(slice(None), *window)], unfilled[window]
+                corner = tuple(map(slice, todo.shape))
+                known = np.zeros(space.shape, bool)  # What lies beyond a small example is unknown.
+                known[corner] = ~todo[..., None]
+                drawn = filler._complete(np.stack([space.pad(p) for p in pieces]), known, part)
+                pieces[:, todo] = drawn[(slice(None), *corner)][:, todo]
+                todo[...] = False
+                bar.update()
         return result
 
 
-def _next_window(unfilled: Mask, size: tuple[int, ...]) -> tuple[slice, ...]:
-    """Centred on the gap if that fits, and else over its first corner, with some context."""
-    places = np.argwhere(unfilled)
-    first, low, high = places[0], places.min(axis=0), places.max(axis=0) + 1
-    starts = np.where(high - low <= size, (low + high - size) // 2, first - np.array(size) // 3)
-    starts = np.clip(starts, 0, np.maximum(np.array(unfilled.shape) - size, 0))
-    return tuple(slice(start, start + n) for start, n in zip(starts, size, strict=True))
+def _windows(fill: Mask, size: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
+    """Each is centred on what is left if that fits, and else over its first corner."""
+    places, last = np.argwhere(fill), np.maximum(np.array(fill.shape) - size, 0)
+    while len(places):
+        first, low, high = places[0], places.min(axis=0), places.max(axis=0) + 1
+        starts = np.where(high - low <= size, (low + high - size) // 2, first - np.array(size) // 3)
+        starts = np.clip(starts, 0, last)
+        yield tuple(slice(start, start + n) for start, n in zip(starts, size, strict=True))
+        places = places[((places < starts) | (places >= starts + size)).any(axis=1)]

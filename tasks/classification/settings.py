@@ -64,6 +64,8 @@ class ClassificationConfig(RunConfig):
 
         if self.target and self.target.balanced:
             raise ValueError("Training never reads the target's labels. Set target.balanced=false.")
+        if any(other and other.workers for other in (self.target, self.extra)):
+            raise ValueError("One loader reads all the domains. Set data.workers instead.")
         if train.best_metric:
             self.require_fair(train.best_metric, "train.best_metric")
         return self

@@ -40,7 +40,7 @@ def _outside_tokenizer(config: LanguageConfig) -> Path | None:
         return Path(config.tokenizer.vocab_path)
     if not (start := config.train.init_checkpoint):
         return None
-    for folder in Path(start).resolve().parents[:3]:
+    for folder in Path(start).expanduser().resolve().parents[:3]:
         if (folder / TOKENIZER).is_file():
             return folder / TOKENIZER
     raise UserError(

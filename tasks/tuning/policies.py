@@ -22,10 +22,8 @@ def copy_policy(source: Path, run: RunFolder) -> None:
     """Once the run has trained, its copy stays, however the tuning run moves on."""
     own = _copy_in(run.path)
     if own.steps() and run.has_started():
-        if (first := read_settings(run.config).get("schedule", {}).get("policy")) not in (
-            None,
-            str(source),
-        ):
+        first = Path(read_settings(run.config).get("schedule", {}).get("policy") or source)
+        if first.exists() and source.exists() and not first.samefile(source):  # Else it has moved.
             raise UserError(f"{run.path} follows the policy of {first}. Choose another --workdir.")
         return
     checkpoint = RunFolder(source).latest.newest()

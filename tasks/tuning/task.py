@@ -131,7 +131,7 @@ class TuningTask(Task):
         seed, offset = int(batch["seed"]), float(batch["offset"])
         with torch.enable_grad():  # Episodes train.
             scores = {k: play(self.environment, p, seed, offset).score for k, p in policies.items()}
-        sign = 1 if self.config.environment.reward_mode == "max" else -1
+        sign = self.config.environment.sign
         for baseline in list(policies)[1:]:
             scores[f"gain_over_{baseline}"] = sign * (scores["policy"] - scores[baseline])
         scores |= {f"{name}_square": score * score for name, score in scores.items()}

@@ -290,3 +290,24 @@ def test_jitter_keeps_a_centred_shape_near_the_centre_and_the_border_plain():
     rows = (moved.sum(axis=2) @ np.arange(32)) / moved.sum(axis=(1, 2)) - 15.5
     assert abs(rows.mean()) < 0.5
     assert 3 < abs(rows).max() < 6
+
+
+def test_recordings_in_folders_named_after_splits_stay_there(tmp_path):
+    for folder, count in (("train", 5), ("val", 2), ("Test", 3)):
+        (tmp_path / folder).mkdir()
+        for n in range(count):
+            (tmp_path / folder / f"{n}.wav").write_bytes(wav_bytes(sound(50, seed=n)))
+    splits = RecordingsConfig(source="recordings", root=str(tmp_path)).load().splits
+    assert {name: len(split) for name, split in splits.items()} == {
+        "train": 5,
+        "validation": 2,
+        "test": 3,
+    }
+
+
+def test_two_roots_with_the_same_file_name_are_refused(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "train.npy", np.ones((9, 4), int))
+    with pytest.raises(UserError, match="two files like"):
+        ArraysConfig(source="arrays", root=[str(tmp_path / name) for name in "ab"]).load()

@@ -3,6 +3,7 @@
 An input that raises, takes 10 s or needs over 1.5 GB ends the run, and is saved in FOLDER.
 """
 
+import importlib
 import os
 import resource
 import sys
@@ -24,7 +25,7 @@ PARSERS = [
 def main(name, folder, *flags):
     from tests.fuzzing.targets import TARGETS, seeds
 
-    for module in map(sys.modules.get, PARSERS):
+    for module in map(importlib.import_module, PARSERS):
         members = [*vars(module).values()]
         members += [m for c in members if isinstance(c, type) for m in vars(c).values()]
         for member in members:

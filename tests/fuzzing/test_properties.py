@@ -64,7 +64,7 @@ def test_nothing_is_written_outside_the_output_folder(tmp_path):
     (archives / "up").symlink_to(tmp_path)
     (out / "link").symlink_to(victim)
     before = set(tmp_path.rglob("*"))
-    call("compress", "-d", archives, "-o", out, "--force", "--salvage")
+    call("compress", "-d", archives, "-o", out, "--force", "--salvage", status=2)  # The link.
     call("compress", "-d", archives / "...ardm", "-o", out, status=2)
     assert {path.parent for path in set(tmp_path.rglob("*")) - before} == {out}
     assert (victim.read_text(), (out / "link").read_bytes()) == ("mine", b"../../victim")

@@ -54,7 +54,7 @@ def test_a_file_comes_back_with_its_time_and_mode_and_without_torch(folder):
     assert " torch\n" not in first.stderr + second.stderr
     assert_restored(folder)
     assert (source.stat().st_mode & 0o777, source.stat().st_mtime_ns) == (0o640, 10**18)
-    facts = summary("--info", archive)["files"][str(archive)]
+    facts = summary("--info", archive)["archives"][str(archive)]
     assert (facts["width"], facts["height"], facts["level"]) == (50, 40, "fast")
 
 
@@ -222,3 +222,30 @@ def test_fine_tuning_on_a_users_own_files(kind, tmp_path):
     assert methods(archive) == {"MODEL"}
     assert (tmp_path / f"out/model-{header_of(archive).model_id.hex()}.safetensors").exists()
     assert summary("--test", tmp_path / "out")["verified"]
+
+
+def test_a_folder_that_cannot_be_entered_fails_the_test(folder, tmp_path):
+    call("compress", folder, "-o", tmp_path / "out")
+    (tmp_path / "out/more").symlink_to(folder)
+    result = summary("--test", tmp_path / "out", status=2)
+    assert (result["verified"], list(result["failed"])) == (False, [str(tmp_path / "out/more")])
+
+
+@pytest.mark.parametrize("force", [(), ("--force",)])
+def test_two_outputs_that_turn_out_to_be_one_lose_nothing(tmp_path, monkeypatch, force):
+    for name in ("a", "A"):
+        (tmp_path / name).write_text(name)
+    monkeypatch.setattr("models.codec.plan._renamed", lambda name, _: f"{name.lower()}.ardm")
+    monkeypatch.setattr("models.codec.plan._refuse_clashes", lambda _: None)
+    result = summary(tmp_path / "a", tmp_path / "A", *force, status=2)
+    assert (result["files"], len(result["failed"])) == (1, 1)
+
+
+def test_listed_files_get_a_copy_of_the_model_and_a_damaged_one_is_refused(run, folder, tmp_path):
+    sources, out = (folder / "deep/.hidden", folder / "deep/er/take 1.WAV"), tmp_path / "out"
+    call("compress", "--workdir", run, *sources, "-o", out)
+    (model,) = (run / "codec").glob("model-*")
+    content = model.read_bytes()
+    assert (out / model.name).read_bytes() == content
+    model.write_bytes(content[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
+    assert "damaged" in call("compress", "--workdir", run, *sources, status=1).stderr

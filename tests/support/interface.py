@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from typing import Literal, get_origin
 
 import ardm
 from data.sources import SOURCES
@@ -9,6 +10,7 @@ from models.networks.settings import NETWORKS
 from tasks.ardm.trained import TrainedModel
 from tasks.registry import TASKS
 from tests.support.processes import call
+from utils.config import Section
 
 SCRIPTS = ("train", "evaluate", "sample", "compress", "data.listops.__main__")
 
@@ -42,11 +44,16 @@ def offered():
         yield from (f"flag {script} {flag}" for flag in flags(script))
     for key, field in config_fields():
         # Checkpoints store every key, but a user's config relies on the defaults.
-        plain = isinstance(field.default, int | float | str)
+        parts = field.default if isinstance(field.default, tuple) else [field.default]
+        plain = not field.is_required() and not any(isinstance(p, Section) for p in parts)
         yield f"{key} = {field.default}" if plain else key
+        if get_origin(field.annotation) is Literal:
+            yield from (f"{key} may be {choice}" for choice in field.annotation.__args__)
     names = {name: getattr(ardm, name) for name in ardm.__all__}
     for name, value in (names | {f"model.{k}": v for k, v in methods().items()}).items():
         yield f"python {name}"
         if inspect.isfunction(value) or hasattr(value, "__dataclass_fields__"):
             for place, (key, each) in enumerate(inspect.signature(value).parameters.items()):
                 yield f"python {name} {key} {'*' if each.kind == each.KEYWORD_ONLY else place}"
+                if each.default is not each.empty:
+                    yield f"python {name} {key} = {each.default}"

@@ -29,6 +29,11 @@ def test_a_picture_of_any_size_and_mode_keeps_its_known_part(run, tmp_path, pixe
     result = np.array(Image.open(tmp_path / "out.png"))
     assert np.array_equal(result[~fill], pixels[~fill])
     assert not np.array_equal(result[fill], pixels[fill])
+    box, out = f"1-{fill.shape[1] - 2},2-{fill.shape[0] - 1}", ("--out", tmp_path / "box.png")
+    call("sample", "--workdir", run, *options, "--mask", box, *out)
+    assert np.array_equal(Image.open(tmp_path / "box.png"), result)
+    for box, message in (("0-99,0-2", "outside the picture"), ("1-2", "no mask file")):
+        assert message in call("sample", "--workdir", run, *options, "--mask", box, status=2).stderr
     for mask, message in ((np.ones((3, 4), bool), "The mask is 4x3"), (fill & False, "no white")):
         Image.fromarray(mask).save(tmp_path / "mask.png")
         assert message in call("sample", "--workdir", run, *options, status=2).stderr

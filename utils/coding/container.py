@@ -18,7 +18,7 @@ SUFFIX = ".ardm"
 MAX_SEGMENT_BYTES = 1 << 25  # When decoded. A stored segment is streamed, and has no limit.
 MAX_HEADER_BYTES = 1 << 24
 _SPARE_HEADER_FROM = 1 << 18  # Bytes of payload from which the header is repeated at the end.
-_MODEL_ID_BYTES = 4
+MODEL_ID_BYTES = 4
 
 
 class Form(IntEnum):
@@ -130,7 +130,7 @@ def _parse(body: bytes) -> Header:
     if header.form in _HAS_PARAMETER:
         header.parameter = reader.number((1 << 32) - 1)
     if flags & 16:
-        header.model_id, header.setting = reader.take(_MODEL_ID_BYTES), reader.number(1 << 31)
+        header.model_id, header.setting = reader.take(MODEL_ID_BYTES), reader.number(1 << 31)
     while reader.remaining:
         header.segments.append(_read_segment(reader))
     if bool(header.model_id) != any(s.method == Method.MODEL for s in header.segments):

@@ -3,7 +3,7 @@
 import math
 
 from utils.errors import UserError, suggestion
-from utils.training.settings import TrainConfig
+from utils.training.settings import TrainConfig, sign_of_better
 
 
 def new_best(results: dict[str, float], best: float | None, config: TrainConfig) -> float | None:
@@ -16,5 +16,6 @@ def new_best(results: dict[str, float], best: float | None, config: TrainConfig)
     value = results[config.best_metric]
     if math.isnan(value):
         return None
-    better = best is None or (value > best if config.best_mode == "max" else value < best)
+    sign = sign_of_better(config.best_metric, config.best_mode)
+    better = best is None or sign * value > sign * best
     return value if better else None

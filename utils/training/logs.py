@@ -1,12 +1,14 @@
 """What the first process writes under `logs/` while it trains."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from torch import nn
 
+from utils.files import write_text
 from utils.plots.curves import draw_curves
-from utils.training.records import STEP, ArrayLog, Table, append_to_json_list
+from utils.training.records import STEP, ArrayLog, Table
 from utils.training.settings import RunConfig
 from utils.training.summaries import Summaries
 
@@ -30,13 +32,12 @@ class RunLogs:
         self._eval = Summaries(folder / "eval", first_step)
 
     def initialisation(self, config: RunConfig, model: nn.Module) -> None:
-        table, listing = self._folder / "init_measurements.csv", self._folder / "init_scalars.json"
-        for path in (table, listing):
-            path.unlink(missing_ok=True)
+        (table := self._folder / "init_measurements.csv").unlink(missing_ok=True)
         norms = _norms(model)
         shapes = {name: list(p.shape) for name, p in model.named_parameters()}
-        append_to_json_list(listing, {"key": "parameter_shapes", "value": shapes})
-        append_to_json_list(listing, {"key": "parameter_norms", "value": norms})
+        facts = {"parameter_shapes": shapes, "parameter_norms": norms}
+        listing = [{"key": key, "value": value} for key, value in facts.items()]
+        write_text(self._folder / "init_scalars.json", json.dumps(listing, indent=1))
         count = sum(p.numel() for p in model.parameters())
         norm = sum(value**2 for value in norms.values()) ** 0.5
         Table(table).append({STEP: 0, "parameters": count, "parameter_norm": norm})

@@ -72,11 +72,6 @@ class Table:
             write_text(self.path, self._format(kept, header=True))
 
 
-def append_to_json_list(path: Path, item: Mapping[str, Any]) -> None:
-    items = json.loads(path.read_bytes()) if path.exists() else []
-    write_text(path, json.dumps([*items, item], indent=1))
-
-
 class ArrayLog:
     """A list of nested dictionaries of arrays and numbers, one line of JSON each."""
 

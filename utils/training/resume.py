@@ -20,13 +20,14 @@ _FREE_KEYS = {"device", "compile", "data.workers"} | {
         "data": "root download",
         "target": "root download",
         "extra": "root download",
+        "tuned": "data.root target.root extra.root",
         "evaluation": "samples extensive full_sampler_steps predictions batch_size",
         "sampling": "prompts temperature top_k max_tokens",
         "tokenizer": "vocab_path",
         "schedule": "policy",
         "train": "steps epochs micro_batch_size max_skipped log_every sample_every eval_every "
         "eval_train eval_live checkpoint_every checkpoint_seconds keep_checkpoints "
-        "init_checkpoint save restore summaries export dry_run profile_at cpu_alternative",
+        "init_checkpoint save restore summaries export profile_at cpu_alternative",
     }.items()
     for key in keys.split()
 }

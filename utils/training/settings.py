@@ -18,6 +18,15 @@ FACTORS = (
 )
 
 
+Direction = Literal["auto", "max", "min"]
+
+
+def sign_of_better(metric: str, direction: Direction) -> int:
+    """1 if more of this metric is better, and -1 if less is."""
+    is_cost = metric.endswith(("loss", "bpd", "perplexity", "bits_per_byte"))
+    return -1 if direction == "min" or (direction == "auto" and is_cost) else 1
+
+
 class OptimizerConfig(Section):
     name: Literal["adam", "adamw"] = "adamw"
     lr: NonNegative = 1e-3
@@ -72,13 +81,12 @@ class TrainConfig(Section):
     checkpoint_seconds: NonNegative = 1800.0
     keep_checkpoints: Positive = 5
     best_metric: str | None = None
-    best_mode: Literal["max", "min"] = "max"
+    best_mode: Direction = "auto"
     init_checkpoint: str | None = None
     save: bool = True
     restore: bool = True
     summaries: bool = True
     export: bool = True
-    dry_run: bool = False
     profile_at: Natural | None = None
     cpu_alternative: str | None = None
 

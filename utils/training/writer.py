@@ -98,7 +98,7 @@ class RunWriter:
         settings, state = self._settings, self._state
         state.progress.skipped_in_a_row = 0
         self.save()
-        if state.step >= state.progress.total_steps and settings.export and not settings.dry_run:
+        if state.step >= state.progress.total_steps and settings.export:
             export_weights(state.evaluated_model, self._folder.export, state.step)
         if self._logs:
             self._logs.draw()

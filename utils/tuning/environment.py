@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -13,7 +13,7 @@ from utils.config import Positive, Section
 from utils.errors import UserError
 from utils.training.loop import Trainer
 from utils.training.schedules import Steering
-from utils.training.settings import RunConfig
+from utils.training.settings import Direction, RunConfig, sign_of_better
 from utils.tuning.controls import Interface, Metric, require_metric
 
 Observation = NDArray[np.float64]
@@ -25,8 +25,12 @@ class EnvironmentConfig(Section):
     steps_per_action: Positive = 100
     eval_batches: Positive = 10
     reward: Metric = ("eval", "metrics/accuracy")  # Its change is the reward.
-    reward_mode: Literal["max", "min"] = "max"
+    reward_mode: Direction = "auto"
     keep_runs: bool = False  # Write each episode's checkpoints and logs.
+
+    @property
+    def sign(self) -> int:
+        return sign_of_better(self.reward[1], self.reward_mode)
 
     def adapt(self, config: RunConfig) -> RunConfig:
         """The tuned config, as an episode runs it. One that diverges goes on to its end."""
@@ -105,7 +109,7 @@ class TuningEnvironment(gymnasium.Env[Observation, Any]):
         trainer.run(until=trainer.state.step + self.config.steps_per_action)
         observation, info = self._observe(trainer)
         before, after = trainer.state.history.values(*self.config.reward)[-2:]
-        gain = after - before if self.config.reward_mode == "max" else before - after
+        gain = self.config.sign * (after - before)
         done = trainer.state.step >= trainer.total_steps
         return observation, gain if math.isfinite(gain) else 0.0, done, False, info
 

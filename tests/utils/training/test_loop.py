@@ -111,8 +111,8 @@ def test_best_is_saved_on_strict_improvement_only_even_over_a_restart(tmp_path, 
 def test_a_best_metric_that_is_not_evaluated_is_an_error(tmp_path):
     with pytest.raises(UserError, match="Did you mean loss"):
         train(tmp_path, "train.best_metric=los")
-    train(tmp_path, "train.best_metric=loss")
-    assert newest(tmp_path)["step"] == 10
+    losses = train(tmp_path, "train.best_metric=loss").state.history.values("eval", "metrics/loss")
+    assert newest(tmp_path)["progress"]["best"] == min(losses) < max(losses)
 
 
 def test_a_bad_batch_is_skipped_and_leaves_no_trace(tmp_path, capsys):
@@ -160,7 +160,7 @@ def test_a_half_made_update_is_never_saved_and_a_missed_evaluation_is_made_up(
 
 
 def test_the_export_holds_the_averaged_parameters_and_buffers(tmp_path):
-    train(tmp_path / "dry", "train.dry_run=true")
+    train(tmp_path / "dry", "train.export=false")
     assert not list((tmp_path / "dry").glob("weights*"))
     train(tmp_path)
     average = newest(tmp_path)["average"]
