@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from utils.errors import ArdmError, DamageError, UserError
+from utils.plugins import claim
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -129,8 +130,7 @@ def register_source(name: str) -> Callable[[ClassT], ClassT]:
     from data.sources import SOURCES
 
     def register(source: ClassT) -> ClassT:
-        if name in SOURCES:
-            raise UserError(f"A data source is already called {name!r}. Choose another name.")
+        claim(name, "A data source", SOURCES.get(name), source)
         SOURCES[name] = source
         return source
 
@@ -139,11 +139,15 @@ def register_source(name: str) -> Callable[[ClassT], ClassT]:
 
 def register_objective(name: str) -> Callable[[FunctionT], FunctionT]:
     """Decorate a function of (bits, counted, time), so that `loss.name` can name it."""
-    from losses.ardm import BOUNDS, OBJECTIVES
+    from losses.ardm import BOUNDS, OBJECTIVES, ArdmObjective
 
     def register(objective: FunctionT) -> FunctionT:
-        if name in (*BOUNDS, *OBJECTIVES):
-            raise UserError(f"An objective is already called {name!r}. Choose another name.")
+        claim(
+            name,
+            "An objective",
+            ArdmObjective if name in BOUNDS else OBJECTIVES.get(name),
+            objective,
+        )
         OBJECTIVES[name] = objective
         return objective
 

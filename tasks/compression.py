@@ -14,7 +14,7 @@ from models.codec.model_file import ModelFile
 from models.codec.packing import Packer
 from models.codec.plan import make_plan
 from models.codec.workers import Workers, usable_cores
-from utils.console import counted, print_json, printable, say
+from utils.console import counted, print_json, printable, say, warn
 from utils.errors import UserError
 from utils.jit import announcing_compilation
 
@@ -82,6 +82,8 @@ def code_files(args: Namespace) -> int:
     if left := plan.left_out:
         why = "inside the output folder" if encoding else "not named *.ardm"
         say(f"Leaving out {counted(len(left), 'file')} {why}, such as {left[0]}.")
+    if plan.unfinished and not encoding:
+        warn(f"A job in {plan.unfinished[0].parent} did not finish, so files may be missing.")
     engines = _engines(args, encoding)
     with Workers(args.jobs) as workers, announcing_compilation():
         if len(plan.items) > 1:

@@ -7,7 +7,7 @@ from models.pretrained.catalogue import resolve_weights
 from tasks.registry import build_task, prepare_run
 from tasks.tuning.policies import load_steering
 from utils.allocator import keep_freed_memory
-from utils.console import counted, say
+from utils.console import counted, say, warn
 from utils.training.devices import choose_device
 from utils.training.distributed import join_world
 from utils.training.loop import Trainer
@@ -25,6 +25,8 @@ def _announce(trainer: Trainer, workdir: Path) -> None:
         f"{task.training_data()}."
     )
     say(f"Model: {parameters:,} parameters. Run folder: {workdir}")
+    if (warm_up := trainer.config.schedule.warmup_steps) >= trainer.total_steps:
+        warn(f"The run ends within its {warm_up:,} steps of warm-up. Lower schedule.warmup_steps.")
     for remark in task.remarks(trainer.updater.micro_batch_size):
         say(remark)
 

@@ -2,12 +2,14 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import ardm
+from models.networks.settings import NETWORKS
 from tests.support.archives import methods
 from tests.support.inputs import blobs, photo, sound
 from tests.support.processes import ROOT, call, script
-from tests.support.runs import rows
+from tests.support.runs import rows, train
 
 
 @pytest.mark.parametrize(
@@ -58,3 +60,31 @@ def test_the_plugin_in_the_docs_trains_and_is_needed_again(tmp_path):
     assert float(row["loss"]) == pytest.approx(float(row["bpd"]) / 2, rel=0.15)
     assert json.loads(script("compress", *plugin, "--limit", 2, "--json").stdout)["verified"]
     assert "--plugin" in call("sample", "--workdir", tmp_path / "run", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"), [("axes", "returned the shape"), ("type", "cannot run in float64")]
+)
+def test_a_networks_usual_mistakes_are_named(mistake, message, tiny_config, tmp_path, monkeypatch):
+    monkeypatch.setitem(NETWORKS, "mine", None)  # Undone afterwards.
+
+    class Mine(torch.nn.Linear):
+        def __init__(self, ports):
+            super().__init__(1, ports.outputs)
+
+        def forward(self, x, mask, time, at):
+            outputs = super().forward(mask.flatten(1, 2).float())
+            outputs = outputs if at is None else outputs.take_along_dim(at[..., None], dim=1)
+            return outputs.mT if mistake == "axes" else outputs
+
+    for _ in range(2):  # As in a notebook.
+        ardm.register_network("mine")(Mine)
+    with pytest.raises(ardm.UserError, match="already called"):
+        ardm.register_network("unet")(Mine)
+
+    def use():
+        train(tmp_path, "model.network={name: mine}", "train.steps=1", config=tiny_config)
+        ardm.load(tmp_path).compress(blobs(2), budget=2)
+
+    with pytest.raises(ardm.UserError, match=message):
+        use()

@@ -134,7 +134,9 @@ def apply_overrides(settings: dict[str, Any], overrides: Sequence[str]) -> None:
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not all(key.split(".")):
-            raise UserError(f"Cannot read {override!r}. Write overrides as key.sub=value.")
+            raise UserError(
+                f"{override!r} is not of the form key.sub=value. Put a value with spaces in quotes."
+            )
         *parents, name = key.split(".")
         section = settings
         for parent in parents:

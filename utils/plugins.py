@@ -17,3 +17,12 @@ def load_plugin(path: Path) -> None:
     found = importlib.import_module(path.stem).__file__
     if found is None or Path(found).resolve() != path.resolve():
         raise UserError(f"Another module is already called {path.stem}. Rename {path}.")
+
+
+def claim(name: str, what: str, holder: object, newcomer: object) -> None:
+    """Refuse a name that is taken, unless by the same definition, as when a notebook reruns it."""
+    origins = {
+        (each.__module__, getattr(each, "__name__", "")) for each in (holder, newcomer) if each
+    }
+    if len(origins) > 1:
+        raise UserError(f"{what} is already called {name!r}. Choose another name.")

@@ -131,16 +131,29 @@ class Ardm(nn.Module):
         visible = process.visible(x, known, stage).view(shape)
         per = self._units_per_position
         if units is not None and units.shape[1] < self.space.positions:
-            outputs = self.network(visible, mask, time, units // per).unflatten(-1, (per, -1))
+            outputs = self._call(visible, mask, time, units // per).unflatten(-1, (per, -1))
             if per > 1:
                 outputs = outputs.take_along_dim((units % per)[..., None, None], dim=2)
             outputs = outputs.squeeze(2)
         else:
-            outputs = self.network(visible, mask, time, None).reshape(len(x), process.units, -1)
+            outputs = self._call(visible, mask, time, None).reshape(len(x), process.units, -1)
             if units is not None:
                 outputs = outputs.take_along_dim(units[..., None], dim=1)
         result: Tensor = outputs.to(dtype)  # bfloat16 keeps too few digits for a reported bound.
         return result
+
+    def _call(self, x: Tensor, mask: Tensor, time: Tensor, at: Tensor | None) -> Tensor:
+        """A user's network with its axes mixed up would otherwise train, on nonsense."""
+        outputs: Tensor = self.network(x, mask, time, at)
+        positions = self.space.positions if at is None else at.shape[1]
+        if outputs.shape != (
+            wanted := (len(x), positions, self._units_per_position * self.head.outputs)
+        ):
+            raise UserError(
+                f"The network {self.config.network.name} returned the shape {tuple(outputs.shape)}."
+                f" It must be (B, positions asked for, ports.outputs), here {wanted}."
+            )
+        return outputs
 
     def log_prob(self, outputs: Tensor, x: Tensor, stage: Tensor) -> Tensor:
         """Nats of this stage's digits of the units `x`, which `outputs` predicts: (B, n)."""

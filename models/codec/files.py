@@ -5,7 +5,6 @@ import io
 import os
 import tempfile
 import threading
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -30,6 +29,10 @@ class Result:
     header: Header
     skipped: bool = False
     losses: list[str] = field(default_factory=list)
+
+
+class _MismatchError(DamageError):
+    """An archive is intact, but does not hold the file that it is compared with."""
 
 
 class _Hasher(io.RawIOBase):
@@ -100,12 +103,21 @@ class FileCoder:
             raise UserError(f"{item.target} is a folder, a pipe or a device. Choose another -o")
         if self.force:
             return None
-        if item.resumable and item.target.is_file():
-            with suppress(DamageError, NotPngError):
-                header = self._confirm(plain, archive, item.target.parent)
-                return Result(item.target, plain.stat().st_size, header.file_bytes, header, True)
-        differs = " and does not match" if item.resumable else ""
-        raise UserError(f"{item.target} exists{differs}. Pass --force to replace it")
+        if not (item.resumable and item.target.is_file()):
+            raise UserError(f"{item.target} exists. Pass --force to replace it")
+        try:
+            header = self._confirm(plain, archive, item.target.parent)
+        except (_MismatchError, NotPngError):
+            raise UserError(
+                f"{item.target} exists and does not match. The archive is intact, so {plain} has "
+                f"changed since, or is another file. Pass --force to replace {item.target.name}"
+            ) from None
+        except DamageError as error:
+            remedy = ". Pass --force to write it again" if archive == item.target else ""
+            raise DamageError(
+                f"{item.target} exists, and {archive.name} is damaged: {error}{remedy}"
+            ) from None
+        return Result(item.target, plain.stat().st_size, header.file_bytes, header, True)
 
     def _confirm(self, plain: Path, archive: Path, scratch: Path) -> Header:
         """Checksums will do while the two still share a modification time. Otherwise, decode."""
@@ -113,13 +125,17 @@ class FileCoder:
             unpacker = self._unpacker(packed, archive)
             header = unpacker.header
             if self.packer.exact and header.form == Form.PNG:
-                raise DamageError("it was not written with --exact")
+                raise UserError(
+                    f"{archive} was written without --exact. Pass --force to replace it"
+                )
             if self.verify or plain.stat().st_mtime_ns != archive.stat().st_mtime_ns:
                 self._compare(original, unpacker, scratch, lambda _: None)
-            elif checksum_of(_content(original, header.form).pieces()) != header.checksum or any(
+            elif any(
                 checksum_of(read_pieces(packed, s.length)) != s.checksum for s in header.segments
             ):
-                raise DamageError("a checksum differs")
+                raise DamageError("a segment fails its checksum")
+            elif checksum_of(_content(original, header.form).pieces()) != header.checksum:
+                raise _MismatchError
         return header
 
     def compress(self, item: Item, tick: Tick) -> Result:
@@ -151,19 +167,19 @@ class FileCoder:
             unpacker.unpack(cast(BinaryIO, hasher := _Hasher()), tick)
             same = hasher.digest.digest() == _digest(_content(source, Form.BYTES))[-1]
         if not same:
-            raise DamageError("it does not decode to what it was, so nothing was written")
+            raise _MismatchError("it does not decode to what it was, so nothing was written")
 
     def decompress(self, item: Item, tick: Tick) -> Result:
         if finished := self._finished(item, item.target, item.source):
             return finished
         try:
             return self._restore(item.source, item.target, False, tick)
-        except DamageError:
+        except DamageError as error:
             if not self.salvage:
                 raise
-        target = item.target.with_name(f"{item.target.stem}.salvaged{item.target.suffix}")
-        if os.path.lexists(target) and not self.force:
-            raise UserError(f"{target} exists. Pass --force to replace it")
+            target = item.target.with_name(f"{item.target.stem}.salvaged{item.target.suffix}")
+            if os.path.lexists(target) and not self.force:
+                raise DamageError(f"{error}. {target} exists. Pass --force to replace it") from None
         return self._restore(item.source, target, True, tick)
 
     def _restore(self, source: Path, target: Path, salvage: bool, tick: Tick) -> Result:
@@ -172,7 +188,10 @@ class FileCoder:
             with atomic_write(target, status, self._name) as out:
                 unpacker.unpack(out, tick)
                 size = out.tell()
-        return Result(target, size, status.st_size, unpacker.header, losses=unpacker.losses)
+                if unpacker.intact_share == 0:
+                    raise DamageError(f"{'; '.join(unpacker.losses)}. Nothing else is left to save")
+        share = [f"{unpacker.intact_share:.1%} of it is intact"] * (unpacker.intact_share < 1)
+        return Result(target, size, status.st_size, unpacker.header, losses=unpacker.losses + share)
 
     def test(self, item: Item, tick: Tick) -> Result:
         with _regular(item.source) as archive:

@@ -7,7 +7,7 @@ edge is known to both sides, and free.
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import pairwise, starmap
 
@@ -28,7 +28,7 @@ from models.codec.tables import LOG_GRID
 from utils.coding import rans, varints
 from utils.coding.layout import Layout
 from utils.config import validate
-from utils.errors import DamageError
+from utils.errors import DamageError, UserError, first_line
 from utils.training.weights import load_weights
 
 Integers = NDArray[np.int32]
@@ -61,6 +61,19 @@ def _in_steps(given: Distribution) -> tuple[Doubles, Doubles]:
     widest = _GAIN_PER_SCALE * np.exp(log_scale.max(axis=2, keepdims=True))
     gains[..., count : 2 * count] = MEAN_GRID * widest.clip(given.levels / 2, 16 * given.levels)
     return steps, gains
+
+
+@contextmanager
+def _in_float64() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "double" not in str(error).lower():
+            raise
+        raise UserError(
+            f"The network cannot run in float64, as coding needs ({first_line(error)}). "
+            "Make it compute in mask.dtype."
+        ) from None
 
 
 class _Coding:
@@ -167,7 +180,7 @@ class GuardedEngine:
             real = torch.from_numpy(np.stack([space.inside(t.shape) for t in shaped])).view(x.shape)
             choose = _Coding(self.ardm, batch, x, real, score)
             assert self.ranks is not None
-            with self._turn:
+            with self._turn, _in_float64():
                 result = traverse(self.ardm, self.ranks.expand(len(x), -1, -1), self.policy, choose)
             for tile, values in zip(tiles, result.view(-1, *self._tile).cpu().numpy(), strict=True):
                 tile[:] = values[tuple(map(slice, tile.shape))]
@@ -209,8 +222,13 @@ class GuardedEngine:
                 guard = Guard.unpack(reader)
                 streams.append(_Stream(guard, rans.decoder(reader.rest(), self._precision)))
         self._walk(groups, streams)
-        for stream in streams:
-            rans.finish(stream.coder)
+        try:
+            for stream in streams:
+                rans.finish(stream.coder)
+        except DamageError as error:
+            raise DamageError(
+                f"{error}, as when a plugin's network has been edited since"
+            ) from None
         if len(self._symbols):
             return [self._symbols.take(values, mode="clip").astype(np.int32) for values in segments]
         return segments

@@ -73,26 +73,31 @@ class Summary:
             line += f": {before:,} bytes as {after:,} ({after / before:.1%})"
         if facts["file_bpd"]:
             line += f", {facts['file_bpd']:.3f} bits per sample"
-        line += f". {facts['skipped']:,} already done" * bool(facts["skipped"])
+        line += f". {facts['skipped']:,} of them had been done before" * bool(facts["skipped"])
         return line + f". {len(self.failures):,} failed" * bool(self.failures)
 
 
 @contextmanager
 def mirrored_folders(plan: Plan, model: ModelFile | None = None) -> Iterator[None]:
     """Mirror the tree, and give a folder coded with the user's own model a copy of it."""
-    created = []
+    mirrors = []
     for source, target in plan.folders:
-        with suppress(OSError):  # It exists, or the files that belong there will say why not.
+        with suppress(OSError):  # The files that belong there will say why not.
             status = source.stat()
-            target.mkdir(status.st_mode & 0o777 | 0o700, parents=True)
-            created.append((target, status))
+            if not target.exists():
+                target.mkdir(status.st_mode & 0o777 | 0o700, parents=True)
+            elif target in plan.roots or target.is_symlink() or target.samefile(source):
+                continue  # The user's own.
+            else:
+                target.chmod(target.stat().st_mode | 0o700)
+            mirrors.append((target, status))
     for root in plan.roots:
         remove_partials(root)
     if model:
         for root in filter(None, (*plan.roots, plan.output_folder)):
             write_bytes(root / model.name, model.content)
     yield
-    for target, status in reversed(created):
+    for target, status in reversed(mirrors):
         with suppress(OSError):
             os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
             target.chmod(status.st_mode & 0o777)

@@ -39,7 +39,7 @@ def _plain(content: bytes, rows: int) -> _Coded:
     """LZMA, unless a quick look shows that these bytes are already compressed."""
     if len(content) < 1 << 20 or standard.estimate_deflated(content) < 0.999 * len(content):
         payload = standard.encode_lzma(content)
-        if len(payload) + 3 < len(content):
+        if len(payload) + 3 < 0.99 * len(content):  # Stored bytes survive damage better.
             return _Coded(Method.LZMA, rows, payload)
     return _Coded(Method.STORED, rows, content)
 

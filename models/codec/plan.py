@@ -26,6 +26,7 @@ class Plan:
     roots: list[Path] = field(default_factory=list)  # Where each input folder is mirrored.
     folders: list[tuple[Path, Path]] = field(default_factory=list)  # Source and mirror.
     output_folder: Path | None = None  # If single files go into one.
+    unfinished: list[Path] = field(default_factory=list)  # What a killed job left behind.
     left_out: list[Path] = field(default_factory=list)
 
 
@@ -63,7 +64,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
         yield Path(error.filename).parent, [Path(error.filename).name]
 
 
-def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool) -> None:
+def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool, writing: bool) -> None:
     in_place = mirror.resolve() == root.resolve()
     nested = not in_place and mirror.resolve().is_relative_to(root.resolve())
     os.scandir(root).close()  # If it cannot be read, say so now.
@@ -72,10 +73,11 @@ def _add_folder(plan: Plan, root: Path, mirror: Path, decoding: bool) -> None:
         among_outputs = nested and folder.resolve().is_relative_to(mirror.resolve())
         target = mirror / folder.relative_to(root)
         plan.folders += [] if among_outputs else [(folder, target)]
+        plan.unfinished += [folder / name for name in names if name.endswith(PARTIAL_SUFFIX)]
         for path in (folder / name for name in names if not name.endswith(PARTIAL_SUFFIX)):
             if decoding:
                 wanted = _is_archive(path.name) and not among_outputs
-                expected = in_place or among_outputs or _is_our_model(path)
+                expected = (in_place and writing) or among_outputs or _is_our_model(path)
             else:
                 expected = (in_place or among_outputs) and (
                     _is_our_archive(path) or _is_our_model(path)
@@ -103,7 +105,7 @@ def make_plan(
     for path in dict.fromkeys(paths):
         if path.is_dir():
             mirror = path if out is None else out if len(paths) == 1 else out / path.resolve().name
-            _add_folder(plan, path, mirror, decoding)
+            _add_folder(plan, path, mirror, decoding, writing)
         elif out and names_file:
             plan.items.append(Item(path, out, False))
         elif decoding and writing and not _is_archive(path.name):

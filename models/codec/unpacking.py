@@ -68,6 +68,7 @@ class Unpacker:
     losses: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self._blanked: set[int] = set()
         self.archive.seek(0)
         try:
             self.header = container.read_header(self.archive)
@@ -84,6 +85,15 @@ class Unpacker:
             container.check_ending(self.archive, self.header)
         except DamageError as error:
             self._lose(str(error))
+
+    @property
+    def intact_share(self) -> float:
+        """Of the samples, or if there are none of the bytes, once they have been unpacked."""
+        segments = list(enumerate(self.header.segments))
+        sizes = {n: s.size for n, s in segments if s.layout} or {n: s.size for n, s in segments}
+        return 1 - sum(sizes.get(number, 0) for number in self._blanked) / (
+            sum(sizes.values()) or 1
+        )
 
     def _lose(self, what: str) -> None:
         if not self.salvage:
@@ -116,6 +126,7 @@ class Unpacker:
         for number, result in enumerate(self.workers.in_order(attempt, items)):
             if isinstance(result, DamageError):
                 self._lose(f"the segment with {_place(header, number)} is damaged: {result}")
+                self._blanked.add(number)
                 result = _blank(header.segments[number])
             yield result
 

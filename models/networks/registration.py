@@ -7,6 +7,7 @@ from pydantic import create_model
 
 from models.networks.settings import NETWORKS, NetworkConfig, Ports
 from utils.errors import UserError
+from utils.plugins import claim
 
 if TYPE_CHECKING:
     from torch import nn
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
 
 def add_network(name: str, network: "type[nn.Module]") -> None:
     """The constructor takes `Ports`. Its other arguments become keys of `model.network`."""
-    if name in NETWORKS:
-        raise UserError(f"A network is already called {name!r}. Choose another name.")
+    claim(name, "A network", NETWORKS.get(name), network)
     hints = get_type_hints(network.__init__)
     fields: dict[str, Any] = {}
     for key, parameter in list(inspect.signature(network).parameters.items())[1:]:
@@ -31,4 +31,6 @@ def add_network(name: str, network: "type[nn.Module]") -> None:
         def build(self, ports: Ports) -> "nn.Module":
             return network(ports, **{key: getattr(self, key) for key in fields})
 
-    NETWORKS[name] = create_model(network.__name__, __base__=Base, **fields)
+    NETWORKS[name] = create_model(
+        network.__name__, __base__=Base, __module__=network.__module__, **fields
+    )

@@ -39,6 +39,7 @@ def search_order(task: ArdmTask) -> torch.Tensor:
     x = model.as_units(torch.from_numpy(np.stack([space.pad(examples.read(i)) for i in indices])))
     policy = optimal_policy(task.tracker.components(), model.resolve_budget(None))
     costs = []
+    say(f"Choosing the best of {len(candidates)} orders, once for these weights.")
     with progress(len(candidates), "searching orders", "order") as bar:
         for ranks in candidates:
             batches = x.split(model.examples_per_walk(policy))

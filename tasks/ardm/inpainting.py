@@ -11,6 +11,7 @@ from data import symbols
 from data.pictures import open_upright, to_channels
 from tasks.ardm.media import numbered, save_examples, save_sound
 from tasks.ardm.sampling import Generation, Mask
+from utils.console import counted, say
 from utils.errors import UserError, first_line
 from utils.formats.text import read_text
 from utils.plots.pictures import grid, save_png, to_bytes, to_picture
@@ -83,7 +84,8 @@ def _picture_mask(mask: str, size: tuple[int, int]) -> Mask:
         return _box_mask(mask, list(map(int, box.groups())), size)
     if not (path := Path(mask).expanduser()).is_file():
         raise UserError(
-            f"There is no mask file {path}. Check the path, or give a box as in --mask 10-50,20-30."
+            f"There is no mask file {path}. Check the path, or give a box as "
+            "LEFT-RIGHT,TOP-BOTTOM, such as 10-50,20-30."
         )
     picture = _open(path)
     if picture.size != size:
@@ -92,6 +94,8 @@ def _picture_mask(mask: str, size: tuple[int, int]) -> Mask:
             f"{size[0]}x{size[1]}. Draw the mask at the picture's size."
         )
     grey, alpha = np.moveaxis(np.asarray(picture.convert("RGBA").convert("LA")), -1, 0)
+    if np.mean((grey > 48) & (grey < 208) & (alpha >= 128)) > 0.25:
+        raise UserError(f"The mask {path} looks like a photograph. Paint white on black instead.")
     white: Mask = (grey >= 128) & (alpha >= 128)
     if not white.any():
         raise UserError(f"The mask {path} has no white pixels. Paint the part to fill white.")
@@ -105,6 +109,7 @@ def _inpaint_picture(
     if space.channels not in (1, 3) or original.mode[0] in "IF":
         raise UserError("Only 8-bit pictures, with grey or RGB models, can be inpainted as files.")
     fill = _picture_mask(mask, original.size)
+    say(f"Filling {counted(int(fill.sum()), 'pixel')}, {fill.mean():.1%} of the picture.")
     seen = np.asarray(to_channels(original, space.channels)).reshape(*fill.shape, -1)
     values = np.rint(seen * ((space.levels - 1) / 255)).astype(np.int32)
     drawn = to_bytes(generation.inpaint(values, fill, count), space.levels)
@@ -114,7 +119,10 @@ def _inpaint_picture(
     results = np.repeat(np.asarray(original.convert(mode)).reshape(1, *fill.shape, -1), count, 0)
     for result, pixels in zip(results, drawn, strict=True):
         result[fill] = np.asarray(to_picture(pixels).convert(mode)).reshape(result.shape)[fill]
-    save_png(to_picture(results[0]) if count == 1 else grid(results), out)
+    picture = to_picture(results[0]) if count == 1 else grid(results)
+    if original.mode != "CMYK":  # Any other profile still describes these values.
+        picture.info["icc_profile"] = original.info.get("icc_profile")
+    save_png(picture, out)
     return [out]
 
 

@@ -1,5 +1,6 @@
 """A trained ARDM as the Python API offers it: arrays in, arrays out."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from tasks.ardm.evaluation import under_budget
 from tasks.ardm.freezing import freeze
 from tasks.ardm.sampling import Generation
 from tasks.run import Run
+from utils.coding.container import read_header
+from utils.console import warn
 from utils.errors import UserError
 from utils.training.evaluation import evaluate
 
@@ -105,7 +108,10 @@ class TrainedModel:
         engines = Engines(
             freeze(self._run, level, budget), level, budget, str(self._task.model.device)
         )
-        return in_memory.compress(data, engines, exact=True)
+        archive = in_memory.compress(data, engines, exact=True)
+        if engines.own and read_header(io.BytesIO(archive)).model_id != engines.own.id:
+            warn("Your model does not fit this data, or did worse than the method that coded it.")
+        return archive
 
     def decompress(self, data: bytes) -> bytes | NDArray[Any]:
         """Like `ardm.decompress`, for any model that this run has frozen."""

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import ardm
 from tests.support.archives import assert_same_png, header_of, methods
 from tests.support.inputs import blobs, photo, png_bytes, sound, wav_bytes
 from tests.support.processes import ROOT, call, finish, script, start, wait_for
@@ -108,7 +109,9 @@ def test_nothing_is_overwritten_without_force(folder, tmp_path):
     source.write_bytes(wav_bytes(sound(900, 2, seed=1)))
     spoiled = out / "a photo é.png.ardm"
     spoiled.write_bytes(spoiled.read_bytes()[:-1] + b"?")
-    assert len(summary(folder, "-o", out, status=2)["failed"]) == 2
+    failed = summary(folder, "-o", out, status=1)["failed"]
+    assert "The archive is intact" in failed[str(source)]
+    assert "is damaged" in failed[str(folder / "a photo é.png")]
     assert summary(folder, "-o", out, "--force")["failed"] == {}
 
 
@@ -249,3 +252,15 @@ def test_listed_files_get_a_copy_of_the_model_and_a_damaged_one_is_refused(run, 
     assert (out / model.name).read_bytes() == content
     model.write_bytes(content[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
     assert "damaged" in call("compress", "--workdir", run, *sources, status=1).stderr
+
+
+def test_a_resumed_job_gives_folders_their_times_and_modes(folder, tmp_path):
+    (tmp_path / "out/deep").mkdir(parents=True)
+    (tmp_path / "out/deep/.0-999999999.ardm-partial").touch()
+    (tmp_path / "out/deep/x.ardm").write_bytes(ardm.compress(b"x"))
+    assert "did not finish" in call("compress", "--test", tmp_path / "out").stderr
+    os.utime(folder / "deep", ns=(10**18, 10**18))
+    (folder / "deep").chmod(0o550)
+    call("compress", folder, "-o", tmp_path / "out")
+    status = (tmp_path / "out/deep").stat()
+    assert (status.st_mode & 0o777, status.st_mtime_ns) == (0o550, 10**18)

@@ -22,11 +22,12 @@ def test_one_sample_has_its_own_size_and_depends_only_on_the_seed(run, tmp_path)
 def test_a_picture_of_any_size_and_mode_keeps_its_known_part(run, tmp_path, pixels):
     fill = np.zeros(pixels.shape[:2], bool)
     fill[2:-1, 1:-2] = True
-    Image.fromarray(pixels).save(tmp_path / "in.png")
+    Image.fromarray(pixels).save(tmp_path / "in.png", icc_profile=b"profile")
     Image.fromarray(fill).save(tmp_path / "mask.png")
     options = ("--inpaint", tmp_path / "in.png", "--mask", tmp_path / "mask.png", "--budget", 4)
     call("sample", "--workdir", run, *options, "--out", tmp_path / "out.png")
     result = np.array(Image.open(tmp_path / "out.png"))
+    assert Image.open(tmp_path / "out.png").info["icc_profile"] == b"profile"
     assert np.array_equal(result[~fill], pixels[~fill])
     assert not np.array_equal(result[fill], pixels[fill])
     box, out = f"1-{fill.shape[1] - 2},2-{fill.shape[0] - 1}", ("--out", tmp_path / "box.png")
@@ -34,7 +35,11 @@ def test_a_picture_of_any_size_and_mode_keeps_its_known_part(run, tmp_path, pixe
     assert np.array_equal(Image.open(tmp_path / "box.png"), result)
     for box, message in (("0-99,0-2", "outside the picture"), ("1-2", "no mask file")):
         assert message in call("sample", "--workdir", run, *options, "--mask", box, status=2).stderr
-    for mask, message in ((np.ones((3, 4), bool), "The mask is 4x3"), (fill & False, "no white")):
+    for mask, message in (
+        (np.ones((3, 4), bool), "The mask is 4x3"),
+        (fill & False, "no white"),
+        (np.full(fill.shape, 140, np.uint8), "like a photograph"),
+    ):
         Image.fromarray(mask).save(tmp_path / "mask.png")
         assert message in call("sample", "--workdir", run, *options, status=2).stderr
 

@@ -70,7 +70,11 @@ def own_checkpoint(
             )
         return None
     changes = _changes(flatten(stored["config"]), flatten(current["config"]))
-    changes |= _changes(flatten(stored["data"], "data "), flatten(current["data"], "data "))
+    if data := _changes(flatten(stored["data"]), flatten(current["data"])):
+        roots = [", ".join(s["config"]["data"].get("root", ())) for s in (stored, current)]
+        moved = ["data.root: {} -> {}".format(*roots)] * (roots[0] != roots[1])
+        counts = [f"data {line}" for key, line in data.items() if "fingerprint" not in key]
+        changes["data"] = "; ".join(moved or counts or ["data fingerprint"])
     before, now = stored["progress"]["total_steps"], current["progress"]["total_steps"]
     if now < before:
         changes["steps"] = f"train.steps: {before} -> {now}"

@@ -87,3 +87,11 @@ def test_damage_is_named_and_salvage_saves_the_rest(segmented, tmp_path, damage,
         Image.open(io.BytesIO((tmp_path / "a.salvaged.png").read_bytes())), expected
     )
     assert not (tmp_path / "a.png").exists()
+
+
+def test_salvage_says_how_much_is_left_and_writes_no_blank_file(segmented, tmp_path):
+    (tmp_path / "a.png.ardm").write_bytes(flipped(segmented, len(segmented) * 3 // 8))
+    (tmp_path / "b.wav.ardm").write_bytes(flipped(ardm.compress(SMALL["MODEL, audio"]), -1))
+    errors = call("compress", "-d", "--salvage", tmp_path, status=1).stderr
+    assert "75.0% of it is intact" in errors
+    assert [file.name for file in tmp_path.glob("*salvaged*")] == ["a.salvaged.png"]
