@@ -23,8 +23,9 @@ def copy_policy(source: Path, run: RunFolder) -> None:
     own = _copy_in(run.path)
     if own.steps() and run.has_started():
         first = Path(read_settings(run.config).get("schedule", {}).get("policy") or source)
-        if first.exists() and source.exists() and not first.samefile(source):  # Else it has moved.
+        if first != source and first.exists():  # If it does not, it may only have moved.
             raise UserError(f"{run.path} follows the policy of {first}. Choose another --workdir.")
+        say(f"Schedule: the run's own copy of its policy, in {own.folder}.")
         return
     checkpoint = RunFolder(source).latest.newest()
     if checkpoint is None or checkpoint["config"]["task"] != "tuning":

@@ -81,4 +81,5 @@ def test_the_tracker_hears_from_every_process(tmp_path, tiny_config):
 def test_gradients_cross_once_an_update_however_many_micro_batches(tmp_path):
     settings = ("stochastic=false", "train.micro_batch_size=1", "train.profile_at=2")
     script(*toy_command(tmp_path, *settings), launcher=torchrun())
-    assert (tmp_path / "logs/trace-2.json").read_text().count('"c10d::allreduce_"') == 5
+    # Five updates, and between them four votes on whether to stop or save.
+    assert (tmp_path / "logs/trace-2.json").read_text().count('"c10d::allreduce_"') == 5 + 4

@@ -119,8 +119,11 @@ def test_a_steered_run_resumes_without_the_tuning_run(config, tmp_path):
     train(tmp_path / "b", *steer)
     assert_same_run(tmp_path / "a", tmp_path / "b")
     assert len({row["momentum"] for row in rows(tmp_path / "a")}) > 1
+    (tmp_path / "policy").mkdir()
     for change, message in (("train.eval_every=3", "2 -> 3"), ("schedule.policy=x", "follows")):
         assert message in call(*toy_command(tmp_path / "b", *steer, change), status=2).stderr
+    (tmp_path / "policy").rmdir()
+    assert "own copy" in call(*toy_command(tmp_path / "b", *steer, "schedule.policy=moved")).stderr
     assert "holds no tuning run" in call(*toy_command(tmp_path / "c", *steer), status=2).stderr
 
 
