@@ -142,12 +142,8 @@ def register_objective(name: str) -> Callable[[FunctionT], FunctionT]:
     from losses.ardm import BOUNDS, OBJECTIVES, ArdmObjective
 
     def register(objective: FunctionT) -> FunctionT:
-        claim(
-            name,
-            "An objective",
-            ArdmObjective if name in BOUNDS else OBJECTIVES.get(name),
-            objective,
-        )
+        holder = ArdmObjective if name in BOUNDS else OBJECTIVES.get(name)
+        claim(name, "An objective", holder, objective)
         OBJECTIVES[name] = objective
         return objective
 

@@ -90,7 +90,8 @@ class FileCoder:
                     "Rename one of them"
                 )
             partial.replace(target)
-            self._written.add(_identity(target))
+            if (identity := _identity(target))[1]:  # Some file systems number no inodes.
+                self._written.add(identity)
 
     def _unpacker(self, archive: BinaryIO, path: Path, salvage: bool = False) -> Unpacker:
         return Unpacker(self.packer.engines, self.packer.workers, archive, path, salvage)

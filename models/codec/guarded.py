@@ -51,11 +51,8 @@ def _in_steps(given: Distribution) -> tuple[Doubles, Doubles]:
     logits = given.logits.cpu().numpy()
     if isinstance(given, Categorical):
         return logits * LOG_GRID, np.full(1, float(LOG_GRID))
-    mean, log_scale, count = (
-        given.mean.cpu().numpy(),
-        given.log_scale.cpu().numpy(),
-        logits.shape[2],
-    )
+    mean, log_scale = given.mean.cpu().numpy(), given.log_scale.cpu().numpy()
+    count = logits.shape[2]
     steps = np.concatenate([logits * LOG_GRID, mean * MEAN_GRID, log_scale * LOG_GRID], axis=2)
     gains = np.full(steps.shape, LOG_GRID * _MIXTURE_GAIN)
     widest = _GAIN_PER_SCALE * np.exp(log_scale.max(axis=2, keepdims=True))
@@ -84,11 +81,8 @@ class _Coding:
     ) -> None:
         self._streams = [stream for _, stream in batch]
         self._last_tiles = np.cumsum([len(group) for group, _ in batch]) - 1
-        self._process, self._x, self._real = (
-            model.process,
-            x.to(model.device),
-            real.to(model.device),
-        )
+        self._process = model.process
+        self._x, self._real = x.to(model.device), real.to(model.device)
         self.scorer = Scorer(model, x, real) if score else None
 
     def __call__(self, block: Block) -> Tensor:

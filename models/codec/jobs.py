@@ -84,23 +84,25 @@ def mirrored_folders(plan: Plan, model: ModelFile | None = None) -> Iterator[Non
     for source, target in plan.folders:
         with suppress(OSError):  # The files that belong there will say why not.
             status = source.stat()
+            mode = status.st_mode & 0o777
             if not target.exists():
-                target.mkdir(status.st_mode & 0o777 | 0o700, parents=True)
+                target.mkdir(mode | 0o700, parents=True)
             elif target in plan.roots or target.is_symlink() or target.samefile(source):
                 continue  # The user's own.
             else:
-                target.chmod(target.stat().st_mode | 0o700)
-            mirrors.append((target, status))
+                target.chmod(present := target.stat().st_mode | 0o700)
+                mode &= present  # A private folder stays private.
+            mirrors.append((target, status, mode))
     for root in plan.roots:
         remove_partials(root)
     if model:
         for root in filter(None, (*plan.roots, plan.output_folder)):
             write_bytes(root / model.name, model.content)
     yield
-    for target, status in reversed(mirrors):
+    for target, status, mode in reversed(mirrors):
         with suppress(OSError):
             os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
-            target.chmod(status.st_mode & 0o777)
+            target.chmod(mode)
 
 
 def run_job(plan: Plan, action: Action, workers: Workers, label: str, passes: int = 1) -> Summary:

@@ -260,7 +260,8 @@ def test_a_resumed_job_gives_folders_their_times_and_modes(folder, tmp_path):
     (tmp_path / "out/deep/x.ardm").write_bytes(ardm.compress(b"x"))
     assert "did not finish" in call("compress", "--test", tmp_path / "out").stderr
     os.utime(folder / "deep", ns=(10**18, 10**18))
-    (folder / "deep").chmod(0o550)
+    (folder / "deep").chmod(0o555)
+    (tmp_path / "out/deep").chmod(0o750)
     call("compress", folder, "-o", tmp_path / "out")
     status = (tmp_path / "out/deep").stat()
     assert (status.st_mode & 0o777, status.st_mtime_ns) == (0o550, 10**18)
