@@ -36,11 +36,12 @@ test-cuda: .venv/requirements-dev.installed
 	$(BIN)/python -m benchmarks.recipes
 	$(BIN)/python -m benchmarks.recipes compile=true
 
-# Each parser for FUZZ_SECONDS, under a memory cap. `make -j2 fuzz` runs two at a time.
-FUZZ_SECONDS ?= 600
+# Each parser for ten minutes, under a memory cap. `make -j2 fuzz` runs two at a time.
+# atheris itself leaks about 10 KB an input, so it starts afresh on its corpus every 150 s.
 fuzz: $(addprefix fuzz-,container png wav pnm listops)
 fuzz-%: .venv/requirements-fuzz.installed
-	$(BIN)/python -m tests.fuzzing.engine $* build/fuzz/$* -max_total_time=$(FUZZ_SECONDS)
+	for round in 1 2 3 4; do \
+		$(BIN)/python -m tests.fuzzing.engine $* build/fuzz/$* -max_total_time=150 || exit; done
 
 lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .
