@@ -3,6 +3,7 @@ BIN := .venv/bin
 DEMO := --workdir runs/demo
 
 .PHONY: demo install test lint wheel test-wheel test-cuda test-bounds test-arm fuzz
+.PRECIOUS: .venv/%.installed
 
 # A stamp for each requirements file, so that pip runs again only when one has changed.
 .venv/%.installed: %.txt requirements.txt
