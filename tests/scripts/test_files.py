@@ -1,5 +1,6 @@
 """The file and folder forms of compress.py."""
 
+import functools
 import json
 import os
 import shutil
@@ -159,7 +160,9 @@ def test_an_interrupted_folder_job_resumes(tmp_path, number):
     for n in range(30):
         (tmp_path / f"in/{n}.wav").write_bytes(wav_bytes(sound(40_000, seed=n)))
     arguments = (tmp_path / "in", "-o", tmp_path / "out", "--jobs", 1)
-    process = start("compress", *arguments)
+    # A background shell hands SIGINT on as ignored.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = start("compress", *arguments, preexec_fn=heed)
     wait_for(lambda: any(tmp_path.glob("out/*.ardm")), process)
     process.send_signal(number)
     assert "Traceback" not in finish(process, 130 if number == signal.SIGINT else -number).stderr
